@@ -1,0 +1,95 @@
+"""Compiled operations on vectors of length n, which rival a pass in cost when data is wide."""
+
+import numpy as np
+from numba import prange
+
+from benchmark_ngm.backends.kernels import Floats, kernel, serial_kernel
+
+_TILE = 1024
+
+
+@kernel
+def combine(sums: Floats, scale: float, shift: float, v: Floats, out: Floats) -> None:
+    """out = scale·Σ sums + shift·v."""
+    n, tile = len(out), _TILE
+    for t in prange((n + tile - 1) // tile):
+        part = slice(t * tile, min(n, (t + 1) * tile))
+        target, source, first = out[part], v[part], sums[0, part]
+        for j in range(len(target)):
+            target[j] = shift * source[j] + scale * first[j]
+        for task in range(1, len(sums)):
+            source = sums[task, part]
+            for j in range(len(target)):
+                target[j] += scale * source[j]
+
+
+@kernel
+def dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in prange(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@kernel
+def cg_advance(alpha: float, p: Floats, ap: Floats, x: Floats, r: Floats) -> float:
+    squared_norm = 0.0
+    for j in prange(len(x)):
+        x[j] += alpha * p[j]
+        new = r[j] - alpha * ap[j]
+        r[j] = new
+        squared_norm += new * new
+    return squared_norm
+
+
+@kernel
+def cg_turn(beta: float, z: Floats, p: Floats) -> None:
+    for j in prange(len(p)):
+        p[j] = z[j] + beta * p[j]
+
+
+@kernel
+def mix(coefficients: Floats, basis: Floats, out: Floats) -> None:
+    """out = coefficients @ basis."""
+    n = len(out)
+    for t in prange((n + _TILE - 1) // _TILE):
+        part = slice(t * _TILE, min(n, (t + 1) * _TILE))
+        target = out[part]
+        target[:] = 0.0
+        for k in range(len(coefficients)):
+            source, c = basis[k, part], coefficients[k]
+            for j in range(len(target)):
+                target[j] += c * source[j]
+
+
+@kernel
+def project(basis: Floats, weights: Floats, v: Floats, sums: Floats) -> None:
+    """Each task's share of [B diag(weights) Bᵀ | B v]. Empty weights stand for ones."""
+    (m, n), tasks = basis.shape, len(sums)
+    for task in prange(tasks):
+        out, weighted = np.zeros((m, m + 1)), np.empty(_TILE)
+        end = n * (np.int64(task) + 1) // tasks
+        for start in range(n * np.int64(task) // tasks, end, _TILE):
+            part = slice(start, min(end, start + _TILE))
+            for k in range(m):
+                row = basis[k, part]
+                out[k, m] += _dot(row, v[part])
+                if len(weights):
+                    w = weights[part]
+                    for j in range(len(row)):
+                        weighted[j] = row[j] * w[j]
+                    row = weighted[: len(row)]
+                for other in range(k + 1):
+                    out[k, other] += _dot(row, basis[other, part])
+        for k in range(m):
+            sums[task, k, m] = out[k, m]
+            for other in range(k + 1):
+                sums[task, k, other] = sums[task, other, k] = out[k, other]
+
+
+@serial_kernel
+def _dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total

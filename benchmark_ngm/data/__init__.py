@@ -1,0 +1,1 @@
+"""From files, downloads and generators to arrays in the one layout that solvers see."""

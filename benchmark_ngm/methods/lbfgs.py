@@ -1,0 +1,49 @@
+"""SciPy's L-BFGS, on the same kernels as the other methods."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from greenlet import getcurrent, greenlet
+from numpy.random import Generator
+from scipy.optimize import minimize
+
+from benchmark_ngm.backends import Array
+from benchmark_ngm.errors import as_count
+from benchmark_ngm.methods import Iterate
+from benchmark_ngm.problem import Problem
+
+
+@dataclass(frozen=True)
+class Options:
+    memory: int = 10
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "memory", as_count("memory", self.memory))
+
+
+def lbfgs(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
+    """Ends by itself only when round-off defeats the line search."""
+
+    def value_and_gradient(theta: Array) -> tuple[float, Array]:
+        point = problem.batch().evaluate(theta)
+        return point.value, point.grad
+
+    def run() -> None:
+        never = {"ftol": 0.0, "gtol": 0.0, "maxiter": 10**9, "maxfun": 10**9, "maxls": 50}
+        minimize(
+            value_and_gradient,
+            problem.zeros(),
+            jac=True,
+            method="L-BFGS-B",
+            callback=lambda theta: caller.switch(theta),
+            options={"maxcor": options.memory, **never},
+        )
+
+    # SciPy owns the loop and calls back. A greenlet turns that into a generator, with no thread.
+    caller, scipy_loop = getcurrent(), greenlet(run)
+    try:
+        while (theta := scipy_loop.switch()) is not None:
+            yield Iterate(theta, problem.n_samples)
+    finally:
+        if not scipy_loop.dead:
+            scipy_loop.throw()

@@ -1,0 +1,47 @@
+"""STORM: a stochastic trust-region method with a first-order model.
+
+Chen, Menickelly and Scheinberg, "Stochastic optimization using a trust-region method and random
+models" (2018). It is not the momentum method of the same name.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+from numpy.random import Generator
+
+from benchmark_ngm.errors import check_choice
+from benchmark_ngm.methods import Iterate
+from benchmark_ngm.problem import Problem
+from benchmark_ngm.sampling import batch_size, draw
+
+SCHEDULES = ("exponential", "linear")
+ETA_1, ETA_2 = 0.1, 0.001
+RADIUS_0, RADIUS_MAX = 0.8, 10.0  # 0.8 is the ARNGM paper's choice.
+RADIUS_MIN = 1e-100  # Only keeps 1/δ finite once round-off rejects every step.
+
+
+@dataclass(frozen=True)
+class Options:
+    schedule: str = "exponential"
+
+    def __post_init__(self) -> None:
+        check_choice("schedule", self.schedule, SCHEDULES)
+
+
+def storm(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
+    theta, radius, n_samples = problem.zeros(), RADIUS_0, problem.n_samples
+    for k in count():
+        size = batch_size(options.schedule, k, 1 / radius, n_samples)
+        point = problem.batch(draw(rng, n_samples, size)).evaluate(theta)
+        success = False
+        if point.grad_norm > 0:
+            trial = theta - (radius / point.grad_norm) * point.grad
+            at_theta, at_trial = problem.batch(draw(rng, n_samples, size)).values(theta, trial)
+            rho = (at_theta - at_trial) / radius / point.grad_norm
+            success = rho >= ETA_1 and point.grad_norm >= ETA_2 * radius
+        if success:
+            theta, radius = trial, min(2 * radius, RADIUS_MAX)
+        else:
+            radius = max(radius / 2, RADIUS_MIN)
+        yield Iterate(theta, size)

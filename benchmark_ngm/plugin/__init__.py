@@ -1,0 +1,7 @@
+"""Everything that imports benchopt. A contributed solver needs only the names below."""
+
+from benchmark_ngm.methods import Iterate
+from benchmark_ngm.plugin.solver import LibrarySolver, MethodSolver
+from benchmark_ngm.problem import Problem
+
+__all__ = ["Iterate", "LibrarySolver", "MethodSolver", "Problem"]

@@ -1,0 +1,29 @@
+"""The base of this project's datasets."""
+
+from abc import abstractmethod
+from typing import Any
+
+from benchopt import BaseDataset
+
+from benchmark_ngm.data.arrays import Data
+from benchmark_ngm.errors import Unavailable
+from benchmark_ngm.plugin.refusals import Checked, refusing
+
+
+class LoadedDataset(Checked, BaseDataset):
+    @abstractmethod
+    def load(self) -> Data: ...
+
+    def prepare(self) -> None:
+        """Fetch and parse ahead of a run. Unlike a run, this fails on data that is out of reach."""
+        self.load()
+
+    def get_data(self) -> dict[str, Any]:
+        with refusing(self.name):
+            try:
+                self.canonical = data = self.load()  # Spares the objective a second checksum.
+            except Unavailable as error:
+                # Raising would end the whole run, and lose the other datasets' results.
+                return {"X": None, "y": None, "unavailable": str(error)}
+        test = {"X_test": data.test.X, "y_test": data.test.y} if data.test else {}
+        return {"X": data.train.X, "y": data.train.y, **test}

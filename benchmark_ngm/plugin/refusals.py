@@ -1,0 +1,43 @@
+"""Bad input ends a run with its message alone, before any solver has spent time on it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import click
+
+from benchmark_ngm.errors import InputError, check_choice
+
+
+class Refusal(click.ClickException, InputError):
+    """click prints this without a traceback."""
+
+
+@contextmanager
+def refusing(who: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise Refusal(f"{who}: {error}") from None
+
+
+class Checked:
+    """Checks a plugin's parameters when benchopt creates it."""
+
+    name: str
+    #: The valid values of parameters that have few. `parameter=all` runs them all.
+    choices: ClassVar[dict[str, Sequence[str]]] = {}
+
+    def check_parameters(self) -> None:
+        """Raise an InputError for a bad value that `choices` does not cover."""
+
+    @classmethod
+    def get_all_parameter_values(cls, name: str) -> list[str] | None:
+        return list(cls.choices[name]) if name in cls.choices else None
+
+    def save_parameters(self, **parameters: Any) -> None:
+        super().save_parameters(**parameters)  # type: ignore[misc]
+        with refusing(self.name):
+            self.check_parameters()
+            for name, valid in self.choices.items():
+                check_choice(name, getattr(self, name), valid)

@@ -1,0 +1,96 @@
+"""The one stopping rule, and the budgets at which solvers without a callback are sampled."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from benchopt.stopping_criterion import StoppingCriterion
+
+from benchmark_ngm.provenance import source_hash
+
+GRADIENT_TOLERANCE = 1e-12
+_FIRST_TOLERANCE, _LAST_TOLERANCE = 10.0, 1e-15
+Row = dict[str, Any]
+
+
+class StoppingRule(StoppingCriterion):
+    """Stop at ‖∇h‖ <= 1e-12, at `max_epochs`, or at benchopt's limits, and record which it was.
+
+    It monitors no key, so that benchopt neither ends a run on a plateau nor drops a curve
+    that has diverged.
+    """
+
+    #: (value, seconds): a race also ends a run at or below the first, or past the second.
+    finish_line = (-math.inf, math.inf)
+
+    def get_runner_instance(self, **settings: Any) -> Any:
+        # benchopt would write the first solver's strategy into this instance, which all share.
+        strategy = getattr(settings.get("solver"), "sampling_strategy", None) or "iteration"
+        return StoppingCriterion.get_runner_instance(type(self)(strategy=strategy), **settings)
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return self._deadline is not None and time.time() >= self._deadline
+
+    def should_stop(self, stop_val: float, curve: list[Row]) -> tuple[bool, str, float]:
+        row = curve[-1]
+        reason = self._own_reason(stop_val, row)
+        if reason:
+            stop, status = True, "done"
+        else:
+            stop, status, stop_val = super().should_stop(stop_val, curve)
+            reason = status
+        if stop:
+            diverged = not row["objective_value"] <= math.log(2) + 1e-6  # Worse than θ = 0, or NaN.
+            self._label(curve, "diverged" if diverged else reason)
+            if self.strategy != "callback":
+                time.sleep(0.1)  # Let the library's BLAS threads stop spinning before the next run.
+        return stop, status, stop_val
+
+    def _own_reason(self, stop_val: float, row: Row) -> str | None:
+        if not math.isfinite(row["objective_value"]):
+            return "diverged"
+        if row["objective_grad_norm"] <= GRADIENT_TOLERANCE:
+            return "converged"
+        if row["objective_epochs"] >= self.solver._objective.epoch_limit:
+            return "max_epochs"
+        if row["objective_value"] <= self.finish_line[0]:
+            return "target"
+        if row["time"] > self.finish_line[1]:
+            return "outrun"
+        last = self.strategy == "tolerance" and stop_val <= _LAST_TOLERANCE
+        return row["stop_reason"] or ("finished" if last or self.strategy == "run_once" else None)
+
+    def _label(self, curve: list[Row], reason: str) -> None:
+        about = {
+            "stop_reason": reason,
+            "solver_hash": source_hash(self.solver._module_filename),
+            "device": getattr(self.solver, "device_name", "cpu"),
+        }
+        for row in curve:
+            row.update(about)
+
+    def check_convergence(self, curve: list[Row]) -> tuple[bool, float]:
+        digits = -math.log10(curve[-1]["objective_grad_norm"])
+        return False, min(1.0, max(0.0, digits / 12))
+
+    def get_next_stop_val(self, stop_val: float) -> float:
+        if self.strategy == "callback":
+            return stop_val + 1  # A MethodSolver calls back only where a point is due.
+        # Each point is a whole new solve. These steps overstate the time to a target by about 5%
+        # at most: time grows with the iterations, and with the logarithm of the tolerance.
+        if self.strategy == "tolerance":
+            return min(_FIRST_TOLERANCE, stop_val / 1.6)
+        return max(stop_val + 1, int(1.05 * stop_val))
+
+
+@contextmanager
+def racing(value: float, seconds: float) -> Iterator[None]:
+    """Set the finish line, for runs in this process that bypass the cache."""
+    usual, StoppingRule.finish_line = StoppingRule.finish_line, (value, seconds)
+    try:
+        yield
+    finally:
+        StoppingRule.finish_line = usual

@@ -1,0 +1,43 @@
+from collections.abc import Iterator
+from typing import Any
+
+from numpy.random import Generator
+
+from benchmark_ngm.backends import Backend
+from benchmark_ngm.errors import Unavailable
+from benchmark_ngm.methods.arngm import Options, arngm
+from benchmark_ngm.methods.arngm.model import CHOICES
+from benchmark_ngm.plugin import Iterate, MethodSolver, Problem
+
+
+class Solver(MethodSolver):
+    """The adaptively regularized natural gradient method (Wu, Hu, Zhang and Wen), on a GPU."""
+
+    name = "ARNGM-Torch-CUDA"
+    parameters = {
+        "schedule": ["adaptive"],
+        "damping": ["gradient"],
+        "fisher": ["exact"],
+        "device": ["cuda"],
+        "dtype": ["float64"],
+    }
+    requirements = ["pip::torch"]
+    needs = ("torch", "pip install '.[torch]'")
+    choices = {**CHOICES, "device": ("cuda", "cpu"), "dtype": ("float64", "float32")}
+
+    def unsuited(self, X: Any) -> str | None:
+        from benchmark_ngm.backends.torch import require_device
+
+        try:
+            self.device_name = require_device(self.device, X, self.dtype)
+        except Unavailable as error:
+            return str(error)
+        return None
+
+    def make_backend(self, X: Any, y: Any) -> Backend:
+        from benchmark_ngm.backends.torch import TorchBackend
+
+        return TorchBackend(X, y, self.device, self.dtype)
+
+    def iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
+        return arngm(problem, Options(self.schedule, self.damping, self.fisher), rng)

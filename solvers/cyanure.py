@@ -1,0 +1,45 @@
+import warnings
+from typing import Any
+
+from scipy import sparse
+
+from benchmark_ngm.plugin import LibrarySolver
+from benchmark_ngm.threads import thread_count
+
+
+class Solver(LibrarySolver):
+    """Cyanure (Mairal, 2019): incremental methods, with quasi-Newton or Catalyst acceleration."""
+
+    name = "Cyanure"
+    parameters = {"solver": ["miso", "qning-miso", "catalyst-miso", "qning-ista"]}
+    requirements = ["pip::cyanure"]
+    needs = ("cyanure", "pip install '.[peers]'")
+    choices = {"solver": ["auto", *parameters["solver"], "acc-svrg"]}
+
+    def unsuited(self, X: Any) -> str | None:
+        if sparse.issparse(X) and X.indices.itemsize > 4:
+            return "it needs 32-bit indices, which cannot address this many entries."
+        return None
+
+    def prepare(self) -> None:
+        import cyanure.estimators  # noqa: F401  (keeps the import off the clock)
+
+    def fit(self, budget: int) -> Any:
+        from cyanure.estimators import Classifier
+
+        model = Classifier(
+            loss="logistic",
+            lambda_1=self.nu,
+            fit_intercept=False,
+            solver=self.solver,
+            max_iter=budget,
+            tol=1e-16,
+            duality_gap_interval=budget + 1,  # Each gap costs a pass, and the budget ends the run.
+            n_threads=thread_count(),
+            random_state=self.seed % 2**31,
+            verbose=False,
+            safe=False,
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Every point is cut short on purpose.
+            return model.fit(self.X, self.y).coef_

@@ -1,0 +1,10 @@
+"""Hooks for `benchopt test`."""
+
+from typing import Any
+
+import pytest
+
+
+def check_test_dataset_get_data(dataset: Any) -> None:
+    if dataset.name == "LIBSVM":
+        pytest.skip("needs the network; tests/test_libsvm.py runs it against a local server")
