@@ -8,6 +8,7 @@ from pathlib import Path
 _library = Path(__file__).resolve().parents[1] / "benchmark_ngm" / "__init__.py"
 if _library.is_file() and "benchmark_ngm" not in sys.modules:
     _spec = spec_from_file_location("benchmark_ngm", _library)
-    assert _spec is not None and _spec.loader is not None
+    assert _spec is not None
+    assert _spec.loader is not None
     sys.modules["benchmark_ngm"] = module_from_spec(_spec)
     _spec.loader.exec_module(sys.modules["benchmark_ngm"])

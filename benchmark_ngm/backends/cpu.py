@@ -43,7 +43,7 @@ class CpuBackend:
             tuple(map(_frozen, (X.indptr, X.indices, X.data))) if self.is_sparse else _frozen(X)
         )
         self.y = _frozen(y)
-        self.threads = min(thread_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+        self.threads = min(thread_count(), numba.config.NUMBA_NUM_THREADS)
         numba.set_num_threads(self.threads)
 
     @cached_property
@@ -73,6 +73,9 @@ class CpuBackend:
 
     def synchronize(self) -> None:
         """Kernels return when they are done."""
+
+    def wake(self) -> None:
+        vectors.dot(np.zeros(self.threads), np.zeros(self.threads))
 
     def dot(self, a: Floats, b: Floats) -> float:
         return float(a @ b if len(a) < _LONG_VECTOR else vectors.dot(a, b))
@@ -122,7 +125,7 @@ class CpuBackend:
         rows.add_rows(w, v)
         rows.diagonal(w)
         rows.row_gram()
-        self.factor(rows.gram(w, None), 1.0)(v)
+        self.factor(rows.gram(w, np.arange(1)), 1.0)(w)
         self.sgd_steps(np.zeros(1, np.int64), 1, w, w, v)
         vectors.dot(v, v)
         self.project(self.mix(w, v[None])[None], None, v)

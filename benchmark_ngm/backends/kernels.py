@@ -286,7 +286,7 @@ _outer = _by_layout(_outer_dense, _outer_csr)  # lower triangle of out += Xᵀ d
 
 
 @njit
-def _share(count: int, task: int, tasks: int) -> tuple[int, int]:
+def _share(count: int, task: int, tasks: int) -> tuple[Any, Any]:
     return count * np.int64(task) // tasks, count * (np.int64(task) + 1) // tasks
 
 
@@ -467,7 +467,7 @@ def sparse_row_gram(X: Matrix, ids: Ids, head: NDArray[np.int32]) -> Floats:
     """
     indptr, indices, values = X
     out = np.zeros((1, len(ids), len(ids)))
-    size = 0
+    size = np.int64(0)
     for row in ids:
         size += np.int64(indptr[row + ONE]) - np.int64(indptr[row])
     owner, before, value = np.empty(size, np.uint32), np.empty(size, np.int32), np.empty(size)

@@ -81,7 +81,7 @@ def _split(X: Any, y: Any, classes: NDArray[Any], name: str) -> Split:
         raise InputError(f"{name} has {X.shape[0]} rows, but there are {len(y)} labels.")
     digest = hashlib.sha256(repr(tuple(map(int, X.shape))).encode())
     for array in arrays_of(X, y).values():
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     return Split(X, y, digest.hexdigest())
 
 

@@ -1,4 +1,4 @@
-"""Real data that ships with scikit-learn, for use offline. Both sets are from the UCI repository."""
+"""Real data that ships with scikit-learn, for use offline. Both are UCI repository sets."""
 
 from sklearn.datasets import load_breast_cancer, load_digits
 

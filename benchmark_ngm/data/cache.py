@@ -56,7 +56,7 @@ def _digest(folder: Path, contents: dict[str, Any]) -> str:
 
     digest = xxhash.xxh3_128(json.dumps(contents, sort_keys=True).encode())
     for path in sorted(folder.glob("*.npy")):
-        digest.update(np.memmap(path, mode="r"))
+        digest.update(np.memmap(path, mode="r").data)
     return digest.hexdigest()
 
 

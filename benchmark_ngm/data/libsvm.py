@@ -84,7 +84,9 @@ def _fetch(entries: list[Entry], missing: list[Entry]) -> Data:
     staging = Path(f"{entries[0].path}.unchecked")
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
-    by_hand = "".join(f"\n  download {entry.url}\n  and put it at {entry.path}" for entry in missing)
+    by_hand = "".join(
+        f"\n  download {entry.url}\n  and put it at {entry.path}" for entry in missing
+    )
     try:
         for entry in missing:
             download = pooch.HTTPDownloader(progressbar=True, timeout=_TIMEOUT, chunk_size=2**16)
@@ -97,7 +99,9 @@ def _fetch(entries: list[Entry], missing: list[Entry]) -> Data:
     except requests.RequestException as error:
         raise Unavailable(f"{_cause(error)} On a machine that can reach it,{by_hand}") from error
     except InputError as error:
-        raise InputError(f"{error}\nThe download was not kept. To do it by hand,{by_hand}") from None
+        raise InputError(
+            f"{error}\nThe download was not kept. To do it by hand,{by_hand}"
+        ) from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 

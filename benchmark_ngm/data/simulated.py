@@ -51,9 +51,7 @@ def _dense(rng: Generator, rows: int, columns: int) -> tuple[Any, NDArray[np.flo
     return X, rng.normal(size=columns)
 
 
-def _text(
-    rng: Generator, rows: int, columns: int, words: float
-) -> tuple[Any, NDArray[np.float64]]:
+def _text(rng: Generator, rows: int, columns: int, words: float) -> tuple[Any, NDArray[np.float64]]:
     """Unit tf-idf rows of log-normal length. Some words of a row come from its topic."""
     lengths = np.ceil(words * rng.lognormal(-0.32, 0.8, rows)).astype(np.int64)
     owners = np.repeat(np.arange(rows, dtype=np.int32), lengths)

@@ -76,9 +76,9 @@ class LogisticObjective(Checked, BaseObjective):
         return {"theta": np.zeros(self.data.train.X.shape[1])}
 
     def evaluate_result(self, theta: Any, **reported: Any) -> dict[str, float]:
-        counters = {name: reported.get(name) for name in COUNTERS}
-        counters = {name: math.nan if v is None else float(v) for name, v in counters.items()}
-        return judge(self.data, self.penalty, theta) | counters  # type: ignore[operator]
+        given = {name: reported.get(name) for name in COUNTERS}
+        counters = {name: math.nan if v is None else float(v) for name, v in given.items()}
+        return judge(self.data, self.penalty, theta) | counters
 
     def __call__(self, result: dict[str, Any]) -> list[dict[str, Any]]:
         # Added here, without the objective_ prefix, so that benchopt does not try to plot them.

@@ -50,6 +50,7 @@ class MethodSolver(_Solver):
     """A solver that reads the data only through a Problem, which counts its epochs and passes."""
 
     sampling_strategy = "callback"
+    _backend: Backend | None = None
 
     @abstractmethod
     def iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
@@ -66,7 +67,7 @@ class MethodSolver(_Solver):
             list(islice(self.iterates(Problem(backend, 1.0), np.random.default_rng(0)), 2))
 
     def pre_run_hook(self, callback: Any) -> None:
-        self._backend: Backend | None = self.make_backend(self.X, self.y)
+        self._backend = self.make_backend(self.X, self.y)
         self._rng = np.random.default_rng(self.seed)
 
     def run(self, callback: Callable[[], bool]) -> None:
@@ -106,6 +107,12 @@ class MethodSolver(_Solver):
                 if not record(iterate):
                     return
         record(iterate, "finished")
+
+    def get_next(self, stop_val: int) -> int:
+        """Every callback is a point. benchopt asks for this just before it restarts the clock."""
+        if isinstance(self._backend, CpuBackend):
+            self._backend.wake()  # The evaluation has let the threads fall asleep.
+        return stop_val + 1
 
     def get_result(self) -> dict[str, Any]:
         return self._result | {"theta": self._to_numpy(self._result["theta"])}

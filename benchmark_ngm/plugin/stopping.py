@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from benchopt.stopping_criterion import StoppingCriterion
 
@@ -13,6 +13,7 @@ from benchmark_ngm.provenance import source_hash
 GRADIENT_TOLERANCE = 1e-12
 _FIRST_TOLERANCE, _LAST_TOLERANCE = 10.0, 1e-15
 Row = dict[str, Any]
+Plan = Callable[[list[Row], str], float | None]
 
 
 class StoppingRule(StoppingCriterion):
@@ -22,8 +23,8 @@ class StoppingRule(StoppingCriterion):
     that has diverged.
     """
 
-    #: (value, seconds): a race also ends a run at or below the first, or past the second.
-    finish_line = (-math.inf, math.inf)
+    #: A race steers runs with this: from the curve so far to the next budget, or None to stop.
+    plan: ClassVar["Plan | None"] = None
 
     def get_runner_instance(self, **settings: Any) -> Any:
         # benchopt would write the first solver's strategy into this instance, which all share.
@@ -36,12 +37,20 @@ class StoppingRule(StoppingCriterion):
 
     def should_stop(self, stop_val: float, curve: list[Row]) -> tuple[bool, str, float]:
         row = curve[-1]
-        reason = self._own_reason(stop_val, row)
+        # A race may go back to smaller budgets, so only its plan ends a library's curve.
+        steered = StoppingRule.plan is not None and self.strategy != "callback"
+        reason = None if steered else self._own_reason(stop_val, row)
         if reason:
             stop, status = True, "done"
         else:
             stop, status, stop_val = super().should_stop(stop_val, curve)
             reason = status
+            if not stop and StoppingRule.plan is not None:
+                planned = StoppingRule.plan(curve, self.strategy)
+                if planned is None:
+                    stop, status, reason = True, "done", "race"
+                else:
+                    stop_val = planned
         if stop:
             diverged = not row["objective_value"] <= math.log(2) + 1e-6  # Worse than θ = 0, or NaN.
             self._label(curve, "diverged" if diverged else reason)
@@ -56,10 +65,6 @@ class StoppingRule(StoppingCriterion):
             return "converged"
         if row["objective_epochs"] >= self.solver._objective.epoch_limit:
             return "max_epochs"
-        if row["objective_value"] <= self.finish_line[0]:
-            return "target"
-        if row["time"] > self.finish_line[1]:
-            return "outrun"
         last = self.strategy == "tolerance" and stop_val <= _LAST_TOLERANCE
         return row["stop_reason"] or ("finished" if last or self.strategy == "run_once" else None)
 
@@ -73,24 +78,27 @@ class StoppingRule(StoppingCriterion):
             row.update(about)
 
     def check_convergence(self, curve: list[Row]) -> tuple[bool, float]:
-        digits = -math.log10(curve[-1]["objective_grad_norm"])
+        digits = -math.log10(curve[-1]["objective_grad_norm"] + 1e-300)
         return False, min(1.0, max(0.0, digits / 12))
 
     def get_next_stop_val(self, stop_val: float) -> float:
-        if self.strategy == "callback":
-            return stop_val + 1  # A MethodSolver calls back only where a point is due.
-        # Each point is a whole new solve. These steps overstate the time to a target by about 5%
-        # at most: time grows with the iterations, and with the logarithm of the tolerance.
-        if self.strategy == "tolerance":
-            return min(_FIRST_TOLERANCE, stop_val / 1.6)
-        return max(stop_val + 1, int(1.05 * stop_val))
+        return next_budget(self.strategy, stop_val)
+
+
+def next_budget(strategy: str, budget: float) -> float:
+    """Each point of a library is a whole new solve, whose time grows with the iterations or with
+    the logarithm of the tolerance. These steps overstate its time to a target by about 5% at most.
+    """
+    if strategy == "tolerance":
+        return min(_FIRST_TOLERANCE, budget / 1.6)
+    return budget + 1 if strategy == "callback" else max(budget + 1, int(1.05 * budget))
 
 
 @contextmanager
-def racing(value: float, seconds: float) -> Iterator[None]:
-    """Set the finish line, for runs in this process that bypass the cache."""
-    usual, StoppingRule.finish_line = StoppingRule.finish_line, (value, seconds)
+def steered_by(plan: Plan) -> Iterator[None]:
+    """For runs in this process that bypass the cache."""
+    StoppingRule.plan = plan
     try:
         yield
     finally:
-        StoppingRule.finish_line = usual
+        StoppingRule.plan = None

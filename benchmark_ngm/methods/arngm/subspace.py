@@ -135,7 +135,7 @@ class SubspaceSchedule(AdaptiveSchedule):
         model = fisher[:, :-1] + (nu + damping) * metric[:, :-1]
         # The directions may be dependent, or zero at the optimum.
         model += np.diag(16 * backend.eps * model.diagonal() + 1e-300)
-        a = -np.linalg.solve(model, slope)
+        a: Array = -np.linalg.solve(model, slope)
 
         predicted, squared_length = float(-slope @ a / 2), float(a @ metric[:, :-1] @ a)
         throttled = damping * squared_length > 0.2 * predicted

@@ -1,0 +1,1 @@
+"""Pure functions from a results table to curves, ranks and pages."""

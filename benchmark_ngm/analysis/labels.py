@@ -1,0 +1,134 @@
+"""Short names, and a style for each solver that depends on nothing but its name."""
+
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from benchmark_ngm.analysis.runs import Series, Task
+
+# Left out of legends.
+_ARNGM = {"schedule": "adaptive", "damping": "gradient", "fisher": "exact"}
+DEFAULTS = {
+    "ARNGM-NumPy": _ARNGM,
+    "ARNGM-Torch-CUDA": {**_ARNGM, "device": "cuda", "dtype": "float64"},
+    "GGN-SCORE": {"batch_size": "512", "alpha": "0.5", "m_h": "1.0"},
+    "SGD": {"batch_size": "32"},
+    "L-BFGS": {"memory": "10"},
+    "Simulated": {"fraction": "1.0"},
+    "Regularized logistic regression": {"max_epochs": "100"},
+}
+_SELF_EVIDENT = ("schedule", "damping", "fisher", "solver", "device", "dtype", "shape", "dataset")
+
+# From the colour-blind-safe palettes of Okabe and Ito, and of Paul Tol.
+_COLOURS = {
+    "ARNGM-NumPy": "#D55E00",
+    "ARNGM-NumPy exponential": "#E69F00",
+    "ARNGM-NumPy linear": "#CC79A7",
+    "ARNGM-NumPy local": "#882255",
+    "ARNGM-Torch-CUDA": "#000000",
+    "STORM": "#0072B2",
+    "STORM linear": "#56B4E9",
+    "GGN-SCORE": "#009E73",
+    "SGD": "#999933",
+    "L-BFGS": "#332288",
+    "sklearn": "#888888",
+    "LIBLINEAR": "#117733",
+    "Cyanure": "#AA4499",
+}
+_MARKERS = "os^DvPX<>p*h"
+_DASHES = ("-", "--", ":", "-.")
+_VARIANTS = {
+    **dict.fromkeys(("sampled", "newton-cg", "dual", "qning-miso"), 1),
+    **dict.fromkeys(("empirical", "newton-cholesky", "catalyst-miso"), 2),
+    **dict.fromkeys(("saga", "qning-ista"), 3),
+    **dict.fromkeys(("lbfgs", "primal", "miso"), 0),
+}
+
+
+def split_name(name: str) -> tuple[str, dict[str, str]]:
+    """benchopt's `Name[a=1,b=2]` as a name and its parameters, less those at their default."""
+    match = re.fullmatch(r"(.*?)\[(\w+=.*)\]", name, re.DOTALL)
+    if match is None:
+        return name, {}
+    pairs = [pair.partition("=")[::2] for pair in re.split(r",(?=\w+=)", match[2])]
+    return match[1], {k: v for k, v in pairs if DEFAULTS.get(match[1], {}).get(k) != v}
+
+
+def short_name(name: str) -> str:
+    family, parameters = split_name(name)
+    ordered = sorted(parameters.items(), key=lambda pair: pair[0] not in ("schedule", "shape"))
+    words = [v if k in _SELF_EVIDENT else f"{k}={v}" for k, v in ordered]
+    return " ".join([family.removesuffix("-NumPy"), *words])
+
+
+def series_labels(series: Iterable[Series]) -> dict[Series, str]:
+    """Short names, with a letter for the machine and a number for the code where they differ."""
+    every = sorted(set(series))
+    machines = machine_names(every)
+    labels = {}
+    for one in every:
+        codes = [s.code for s in every if (s.solver, s.machine) == (one.solver, one.machine)]
+        notes = [machines[one.machine]] * (len(machines) > 1)
+        notes += [f"version {codes.index(one.code) + 1}"] * (len(codes) > 1)
+        labels[one] = short_name(one.solver) + (f" ({', '.join(notes)})" if notes else "")
+    return _distinct(labels)
+
+
+def machine_names(series: Iterable[Series]) -> dict[str, str]:
+    machines = sorted({one.machine for one in series})
+    return {machine: f"machine {k + 1}" for k, machine in enumerate(machines)}
+
+
+def task_labels(tasks: Iterable[Task]) -> dict[Task, str]:
+    labels = {}
+    for task in sorted(set(tasks)):
+        family, parameters = split_name(task.dataset)
+        name = short_name(task.dataset).removeprefix("LIBSVM ").removeprefix("Bundled ")
+        if family == "File" and "path" in parameters:
+            name = PurePath(parameters["path"]).name
+        elif family == "Simulated":
+            name = name.replace("Simulated", "synthetic")
+        settings = [f"{k}={v}" for k, v in reversed(split_name(task.objective)[1].items())]
+        labels[task] = ", ".join([name, *settings]).replace(", nu=inv_n", ", nu=1/N")
+    return _distinct(labels)
+
+
+def _distinct(labels: dict) -> dict:
+    """Number the labels that shortening, or a change of the data, has made equal."""
+    owners = {label: [key for key in labels if labels[key] == label] for label in labels.values()}
+    return {
+        key: f"{label} #{owners[label].index(key) + 1}" if len(owners[label]) > 1 else label
+        for key, label in labels.items()
+    }
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: str
+    marker: str
+    dashes: str
+
+
+def style_of(solver: str) -> Style:
+    """Colour tells the method and its schedule; dashes and markers tell its other settings."""
+    family, parameters = split_name(solver)
+    key = f"{family} {parameters.get('schedule')}"
+    key = key if key in _COLOURS else family
+    if key in _COLOURS:
+        colour, marker = _COLOURS[key], list(_COLOURS).index(key)
+        if key != family or family == "STORM":
+            parameters.pop("schedule", None)
+    else:
+        marker = zlib.crc32(family.encode())
+        colour = list(_COLOURS.values())[marker % len(_COLOURS)]
+    dashes = 0 if key in _COLOURS else 3
+    for name, value in parameters.items():
+        variant = _VARIANTS.get(value, 1 + zlib.crc32(f"{name}={value}".encode()) % 11)
+        if name == "damping":
+            dashes += 1
+        else:
+            marker += variant
+            dashes += 0 if name == "fisher" else variant
+    return Style(colour, _MARKERS[marker % len(_MARKERS)], _DASHES[dashes % len(_DASHES)])

@@ -1,0 +1,40 @@
+"""Measurements of speed and memory. Run each as `python -m benchmark_ngm.bench.NAME`."""
+
+import platform
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmark_ngm.provenance import library_versions
+from benchmark_ngm.threads import thread_count
+
+TARGET = 1e-8
+
+
+def median_seconds(work: Callable[[], object], repeats: int = 7) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def print_row(*cells: object, header: bool = False) -> None:
+    """One line of a Markdown table, printed as soon as it is known."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    if header:
+        print("|---" * len(cells) + "|")
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1e3:,.0f}" if seconds >= 0.1 else f"{seconds * 1e3:.3g}"
+
+
+def print_machine() -> None:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    processor = names[0] if names else platform.processor()
+    print(f"{processor}, {thread_count()} threads. {library_versions()}.\n", flush=True)

@@ -1,0 +1,1 @@
+"""Suites, submissions, their verification, and the site that ranks them."""

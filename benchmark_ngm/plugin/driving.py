@@ -1,0 +1,64 @@
+"""Calling benchopt from this project's own commands."""
+
+import io
+import tempfile
+from contextlib import redirect_stdout
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+from benchopt.benchmark import Benchmark, _list_parametrized_classes
+from benchopt.runner import run_benchmark
+
+from benchmark_ngm.errors import InputError
+
+
+def run_quietly(
+    benchmark: Path,
+    dataset: Any,
+    objective: str,
+    solvers: list[str],
+    repetitions: int = 1,
+    timeout: float | None = None,
+) -> pd.DataFrame | None:
+    """Run in this process, past the cache. None if no run left a row."""
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
+        try:
+            path = run_benchmark(
+                benchmark,
+                solvers,
+                dataset_names=[dataset],
+                objective_filters=[objective],
+                max_runs=100,  # The command line's default.
+                n_repetitions=repetitions,
+                timeout=timeout,
+                plot_result=False,
+                show_progress=False,
+                no_cache=True,
+                output_file=str(Path(folder, "results.parquet")),
+            )
+        except RuntimeError:
+            return None
+        return pd.read_parquet(path)
+
+
+def planned_runs(config: Path) -> list[tuple[str, str, str, int]]:
+    """The dataset, objective, solver and repetition of each run that a config asks for."""
+    folders = [*config.resolve().parents, Path.cwd()]
+    benchmark = Benchmark(next((f for f in folders if (f / "objective.py").is_file()), folders[-1]))
+    try:
+        settings = dict(yaml.safe_load(config.read_bytes()))
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        raise InputError(f"{config}: not a benchopt config: {error}") from None
+    selected = (
+        benchmark.check_dataset_patterns(settings.get("dataset")),
+        benchmark.check_objective_filters(settings.get("objective")),
+        benchmark.check_solver_patterns(settings.get("solver")),
+    )
+    datasets, objectives, solvers = (
+        [str(plugin) for plugin, _ in _list_parametrized_classes(*classes)] for classes in selected
+    )
+    repetitions = settings.get("n-repetitions") or settings.get("n_repetitions") or 1
+    return list(product(datasets, objectives, solvers, range(repetitions)))

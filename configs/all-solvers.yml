@@ -1,0 +1,24 @@
+# Every solver. One that is not installed, or does not suit the data, skips with the reason.
+objective:
+  - Regularized logistic regression:
+      nu: [0.01, inv_n]
+      max_epochs: 100
+dataset:
+  - Bundled:
+      dataset: digits
+  - Simulated[shape=rcv1]
+  - Simulated[shape=susy,fraction=0.02]
+solver:
+  - ARNGM-NumPy:
+      schedule: [adaptive, exponential]
+  - ARNGM-Torch-CUDA
+  - GGN-SCORE
+  - STORM
+  - SGD
+  - L-BFGS
+  - sklearn
+  - LIBLINEAR
+  - Cyanure
+n-repetitions: 3
+timeout: 20
+output: all-solvers

@@ -1,0 +1,16 @@
+# The paper's Figure 3: gradient norm against iterations, with the batches of rule (87).
+# On synthetic data of the same shapes. The timeout is sized for the kdd shape.
+objective:
+  - Regularized logistic regression:
+      nu: 0.01
+      max_epochs: 10
+dataset:
+  - Simulated:
+      shape: [news20, rcv1, susy, kdd]
+solver:
+  - ARNGM-NumPy:
+      schedule: local
+      damping: [gradient, residual]
+n-repetitions: 5
+timeout: 1h
+output: figure3-offline

@@ -1,0 +1,16 @@
+# The paper's Figure 3: gradient norm against iterations, with the batches of rule (87).
+# The timeout is sized for kdd.
+objective:
+  - Regularized logistic regression:
+      nu: 0.01
+      max_epochs: 10
+dataset:
+  - LIBSVM:
+      dataset: [news20.binary, rcv1.binary, SUSY, kdd]
+solver:
+  - ARNGM-NumPy:
+      schedule: local
+      damping: [gradient, residual]
+n-repetitions: 5
+timeout: 1h
+output: figure3

@@ -1,0 +1,67 @@
+from typing import Any
+
+import pandas as pd
+from benchopt import BasePlot
+
+from benchmark_ngm.analysis.curves import LABELS, curve, looseness
+from benchmark_ngm.analysis.labels import series_labels, style_of, task_labels
+from benchmark_ngm.analysis.runs import Optimum, Run, Task, grouped, optima, runs_of
+
+# benchopt's page would read angle brackets in a name as markup.
+_AS_TEXT = str.maketrans("<>", "‹›")
+_PLOTLY_SYMBOLS = dict(zip("os^DvPX<>p*h", (0, 1, 5, 2, 6, 3, 4, 7, 8, 13, 17, 14), strict=True))
+
+
+class Plot(BasePlot):
+    """The median over repetitions, with a band from the least to the greatest."""
+
+    name = "convergence"
+    type = "scatter"
+    options = {
+        "dataset": ...,
+        "objective": ...,
+        "metric": ["suboptimality", "grad_norm"],
+        "x_axis": ["epochs", "passes", "time", "iteration"],
+    }
+    _table: pd.DataFrame | None = None
+
+    def _select(
+        self, df: pd.DataFrame, dataset: str, objective: str
+    ) -> tuple[list[Run], dict[Task, Optimum]]:
+        if df is not self._table:  # benchopt asks again for every combination of the options.
+            self._table, self._runs = df, runs_of(df)
+            self._optima = optima(self._runs)
+        runs = [r for r in self._runs if (r.task.dataset, r.task.objective) == (dataset, objective)]
+        return runs, {run.task: self._optima[run.task] for run in runs}
+
+    def plot(
+        self, df: pd.DataFrame, dataset: str, objective: str, metric: str, x_axis: str
+    ) -> list[dict[str, Any]]:
+        runs, bounds = self._select(df, dataset, objective)
+        labels = series_labels(run.series for run in self._runs)
+        return [
+            {
+                "label": labels[series].translate(_AS_TEXT),
+                "color": style_of(series.solver).colour,
+                "marker": _PLOTLY_SYMBOLS[style_of(series.solver).marker],
+                "x": found.x.tolist(),
+                "y": found.y.tolist(),
+                "y_low": found.low.tolist(),
+                "y_high": found.high.tolist(),
+            }
+            for task, by_series in grouped(runs).items()
+            for series, some in by_series.items()
+            if (found := curve(some, metric, x_axis, bounds[task]))
+        ]
+
+    def get_metadata(
+        self, df: pd.DataFrame, dataset: str, objective: str, metric: str, x_axis: str
+    ) -> dict[str, str]:
+        _, bounds = self._select(df, dataset, objective)
+        notes = [looseness(bound) for bound in bounds.values() if metric == "suboptimality"]
+        return {
+            "title": "\n".join([*task_labels(bounds).values(), *notes]).strip().translate(_AS_TEXT),
+            "xlabel": LABELS[x_axis],
+            "ylabel": LABELS[metric],
+            "scale": "loglog" if x_axis == "time" else "semilog-y",
+        }

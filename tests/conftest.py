@@ -1,0 +1,63 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+
+def pytest_configure(config):
+    """Keep every test, and every process that it starts, off the user's data and the network."""
+    scratch = Path(tempfile.mkdtemp(prefix="ngm-tests-"))
+    config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
+    os.environ["NGM_CACHE"] = str(scratch / "cache")
+    os.environ["LIBSVMDATA_HOME"] = str(scratch / "data")
+    os.environ["NGM_LIBSVM_URL"] = "http://127.0.0.1:9"
+    os.environ["NO_PROXY"] = "127.0.0.1"
+
+
+@pytest.fixture(autouse=True)
+def _one_blas_thread():
+    from benchmark_ngm.threads import blas_threads
+
+    with blas_threads():
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "NGM_TEST_DATA" not in os.environ:
+        pytest.skip("set NGM_TEST_DATA to a folder of LIBSVM files and their optima.tsv")
+    return Path(os.environ["NGM_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def _compiled():
+    """Fill Numba's disk cache once, so that each clone starts with it."""
+    import numpy as np
+    from scipy import sparse
+
+    from benchmark_ngm.backends.cpu import CpuBackend
+
+    for X in (np.eye(3), sparse.csr_matrix(np.eye(3))):
+        CpuBackend(X, np.ones(3)).warm_up()
+
+
+@pytest.fixture(scope="session")
+def make_clone(tmp_path_factory, _compiled):
+    def make():
+        folder = tmp_path_factory.mktemp("benchmark") / "a clone"
+        for name in ("benchmark_ngm", "benchmark_utils", "configs", "datasets", "plots", "solvers"):
+            shutil.copytree(ROOT / name, folder / name)
+        for name in ("objective.py", "config.yml"):
+            shutil.copy2(ROOT / name, folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture
+def clone(make_clone):
+    """A copy of the benchmark to edit and run."""
+    return make_clone()

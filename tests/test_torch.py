@@ -1,0 +1,119 @@
+"""Needs neither benchopt nor a network, and runs on CUDA too where there is a device."""
+
+from itertools import islice, product
+
+import numpy as np
+import pytest
+from backend_contract import SHAPES, check_passes, check_vectors
+from hard_data import LAYOUTS, hard_data
+from numpy.testing import assert_allclose
+from scipy import sparse
+from support import problem_of, random_data, sklearn_optimum, until, value_of
+
+from benchmark_ngm import linsolve
+from benchmark_ngm.errors import Unavailable
+from benchmark_ngm.methods.arngm import Options, arngm
+from benchmark_ngm.methods.arngm.model import CHOICES
+from benchmark_ngm.problem import Problem
+
+torch = pytest.importorskip("torch")
+from benchmark_ngm.backends import torch_csr  # noqa: E402
+from benchmark_ngm.backends.torch import TorchBackend, TorchRows  # noqa: E402
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_cuda)])
+def backend_of(request):
+    def make(data, dtype="float64"):
+        backend = TorchBackend(data.train.X, data.train.y, request.param, dtype)
+        backend.asynchronous = True  # So that the CPU takes the GPU's path through CG.
+        return backend
+
+    # A tensor made without a device lands here, and fails as soon as it meets the data.
+    with torch.device("meta"):
+        yield make
+
+
+@pytest.mark.parametrize("subset", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_passes_match_numpy(backend_of, shape, subset, monkeypatch):
+    monkeypatch.setattr(torch_csr, "_PAIRS", 5000)  # Several chunks.
+    data = random_data(*shape)
+    backend = backend_of(data)
+    backend.warm_up()
+    check_passes(backend, data, subset)
+
+
+def test_vector_operations_match_numpy(backend_of):
+    data = random_data(9001, 2)
+    check_vectors(backend_of(data), data.train.y)
+
+
+def test_a_batch_of_empty_rows(backend_of):
+    data = hard_data("empty_rows", "narrow_sparse", 0)
+    backend = backend_of(data)
+    batch = Problem(backend, 0.1).batch(np.flatnonzero(np.diff(data.train.X.indptr) == 0))
+    assert batch.evaluate(backend.zeros(80)).value == pytest.approx(np.log(2))
+    assert not backend.to_numpy(batch.gram(backend.zeros(batch.size) + 1)).any()
+
+
+def assert_follows(backend, data, nu, options, iterations):
+    ours = until(arngm, problem_of(data, nu), options, 100, seed=3)
+    theirs = until(arngm, Problem(backend, nu), options, 100, seed=3)
+    for a, b in islice(zip(ours, theirs, strict=True), iterations):
+        assert a.batch_size == b.batch_size
+        assert_allclose(backend.to_numpy(b.theta), a.theta, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("settings", list(product(*CHOICES.values())), ids="-".join)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_it_follows_the_numpy_iterates(backend_of, layout, settings):
+    data = hard_data("plain", layout, 0)
+    assert_follows(backend_of(data), data, 0.01, Options(*settings), 10)
+
+
+def test_it_follows_them_through_the_block_preconditioner(backend_of, monkeypatch):
+    blocks, gram = [], TorchRows.gram
+    monkeypatch.setattr(TorchRows, "gram", lambda *a: blocks.append(a[2]) or gram(*a))
+    data = hard_data("plain", "short_rows", 0, (6000, 3000, 0.002))
+    assert_follows(backend_of(data), data, 4e-6, Options(), 12)
+    assert any(columns is not None for columns in blocks)
+
+
+@pytest.mark.parametrize("schedule", CHOICES["schedule"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_float32_gets_close_and_stays_there(backend_of, layout, schedule):
+    data = hard_data("plain", layout, 0)
+    backend, optimum = backend_of(data, "float32"), sklearn_optimum(data, 0.01)
+    iterates = until(arngm, Problem(backend, 0.01), Options(schedule), 60)
+    values = np.array([value_of(data, 0.01, backend.to_numpy(i.theta)) for i in iterates])
+    assert (values[-10:] - optimum < 1e-10).all()
+
+
+def test_cg_does_not_wait_at_every_step(backend_of, monkeypatch):
+    data = random_data(300, 400, 0.05)
+    backend, waits = backend_of(data), []
+    problem, fetch = Problem(backend, 1.0), backend.fetch
+    monkeypatch.setattr(backend, "fetch", lambda *scalars: waits.append(1) or fetch(*scalars))
+    for name in ("item", "__bool__", "__float__"):
+        monkeypatch.setattr(torch.Tensor, name, lambda _: pytest.fail("the host waited"))
+    ones = backend.zeros(300) + 1, backend.zeros(400) + 1
+    _, converged = linsolve.solve_cg(problem.batch(), ones[0], 0.1, ones[1], lambda r: r, 1e-9, 999)
+    assert converged
+    assert problem.passes >= 64
+    assert len(waits) == np.log2(problem.passes)
+
+
+def test_no_gpu_is_refused_and_not_replaced_by_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(Unavailable, match="no CUDA device.*device=cpu"):
+        TorchBackend(np.eye(2), np.ones(2), "cuda", "float64")
+
+
+def test_data_too_large_for_the_card_is_refused_with_both_sizes(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: None)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (10**8, 10**9))
+    with pytest.raises(Unavailable, match=r"needs about 0\.444 GB .* has 0\.1 GB free"):
+        TorchBackend(sparse.eye(10**6, format="csr"), np.ones(10**6), "cuda", "float64")
