@@ -133,21 +133,24 @@ def is_clustered(batch: Batch) -> bool:
     return batch.size <= backend.n_features and backend.nnz >= 32 * backend.n_samples
 
 
-def preconditioner(batch: Batch, weights: Array, shift: float) -> Preconditioner:
+def preconditioner(
+    batch: Batch, weights: Array, shift: float, heavy_from: float = 100
+) -> Preconditioner:
     """The inverse of the diagonal, and of the whole block of the heaviest columns.
 
     Frequent columns are the ones that depend on each other (the values of two one-hot fields
     have the same sum), and they are few. A diagonal alone leaves those eigenvalues near μ/Fⱼⱼ.
+    A column is heavy if Fⱼⱼ exceeds `heavy_from`·μ.
     """
     backend = batch.problem.backend
     diagonal = batch.diagonal(weights)
     # A hundredth of the diagonal still evens out wild scales, and leaves the cluster whole.
-    inverse = 1 / (diagonal * (0.01 if is_clustered(batch) else 1.0) + shift)
+    inverse = 1 / ((0.01 * diagonal if is_clustered(batch) else diagonal) + shift)
     costs = Costs.of(backend, batch.size)
     if is_clustered(batch) or batch.size * costs.gram_row > costs.affordable:
         return lambda r: inverse * r
     most = min(1024, int((60 * costs.product) ** (1 / 3)))
-    heights, bar = backend.to_numpy(diagonal), 100 * shift
+    heights, bar = backend.to_numpy(diagonal), heavy_from * shift
     heavy = np.flatnonzero(heights > bar)
     while len(heavy) > most:  # A bar, not a sort: round-off must not break ties.
         bar *= 1.25

@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from support import dense
 
-# Rows, columns and density. The last is wide enough for the kernels that prefetch.
+# Rows, columns and density. The last two are wide enough to prefetch, and to split passes.
 SHAPES = [(203, 13, None), (3001, 40, None), (203, 50, 0.05), (4001, 60, 0.2), (70, 120_000, 1e-4)]
+SHAPES += [(12, 510_000, 1e-4)]
 
 
 def check_passes(backend, data, subset):
@@ -47,14 +48,16 @@ def check_vectors(backend, y):
     rng, send = np.random.default_rng(2), backend.send
     basis, a = rng.normal(size=(7, 30_011)), rng.normal(size=7)
     w, v = rng.random((2, 30_011))
-    assert_allclose(backend.to_numpy(backend.mix(a, send(basis))), a @ basis, atol=1e-12)
+    mixed = [backend.to_numpy(part) for part in backend.mix(a, send(basis), send(v))]
+    assert_allclose(mixed, [a @ basis, v + a @ basis], atol=1e-12)
     assert_allclose(backend.fetch(backend.dot(send(w), send(v))), w @ v)
     for size in (1, 2, 4, 7):
         B = basis[:size]
-        for weights, scaled in ((send(w), B * w), (None, B)):
-            expected = np.column_stack((scaled @ B.T, B @ v))
-            assert_allclose(backend.project(send(B), weights, send(v)), expected, atol=1e-9)
-    z, move = rng.normal(size=(2, len(y)))
-    loss, r = backend.loss_at_margins(send(z), send(move))
-    assert_allclose(backend.fetch(loss), np.logaddexp(0, -y * (z + move)).sum())
-    assert_allclose(backend.to_numpy(r), -y * expit(-y * (z + move)))
+        expected = np.column_stack(((B * w) @ B.T, B @ v))
+        assert_allclose(backend.project(send(B), send(w), send(v)), expected, atol=1e-9)
+        assert_allclose(backend.inner(send(B), send(w), send(v)), [*B @ v, w @ v], atol=1e-9)
+    z = rng.normal(size=len(y))
+    loss, r = backend.loss_at_margins(send(z))
+    assert_allclose(backend.fetch(loss), np.logaddexp(0, -y * z).sum())
+    assert_allclose(backend.to_numpy(r), -y * expit(-y * z))
+    assert_allclose(backend.to_numpy(backend.curvatures(r, 3.0)), 3 * expit(z) * expit(-z))

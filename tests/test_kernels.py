@@ -75,7 +75,9 @@ def test_linear_solvers_match_a_dense_solve(solve, shape, shift):
     weights[:3] = 0
     matrix = (X.T * weights) @ X + shift * np.eye(shape[1])
     x, expected = solve(problem_of(data).batch(), weights, shift, g), np.linalg.solve(matrix, g)
-    assert np.linalg.norm(matrix @ x - g) <= 1e-8 * np.linalg.norm(g)
+    # Factoring the n × n matrix of wide data, which `solve` avoids, loses ‖F‖/μ in round-off.
+    forced = solve is linsolve.solve_primal and shape[1] > shape[0]
+    assert np.linalg.norm(matrix @ x - g) <= (1e-7 if forced else 1e-8) * np.linalg.norm(g)
     assert np.linalg.norm(x - expected) <= 1e-6 * np.linalg.norm(expected)
 
 

@@ -83,14 +83,20 @@ class Backend(Protocol):
 
     def dot(self, a: Array, b: Array) -> Scalar: ...
 
-    def mix(self, coefficients: NDArray[np.float64], basis: Array) -> Array:
-        """coefficients @ basis, for a basis B of a few long rows."""
+    def mix(self, a: NDArray[np.float64], basis: Array, start: Array) -> tuple[Array, Array]:
+        """a @ B and start + a @ B, for a basis B of a few long rows."""
 
-    def project(self, basis: Array, weights: Array | None, v: Array) -> NDArray[np.float64]:
+    def inner(self, basis: Array, last: Array, v: Array) -> NDArray[np.float64]:
+        """B v, followed by last·v, on the host."""
+
+    def project(self, basis: Array, weights: Array, v: Array) -> NDArray[np.float64]:
         """[B diag(weights) Bᵀ | B v], on the host."""
 
-    def loss_at_margins(self, z: Array, move: Array) -> tuple[Scalar, Array]:
-        """The loss and the residuals of all rows if their margins were z + move."""
+    def loss_at_margins(self, z: Array) -> tuple[Scalar, Array]:
+        """The loss and the residuals of all rows if their margins were z."""
+
+    def curvatures(self, residuals: Array, scale: float) -> Array:
+        """scale·|r|(1 − |r|): the loss's second derivative in each margin."""
 
     def cg_advance(self, alpha: Scalar, p: Array, ap: Array, x: Array, r: Array) -> Scalar:
         """x += αp and r −= α·ap, in place. Returns r·r."""

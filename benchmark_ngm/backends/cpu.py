@@ -19,6 +19,7 @@ _ABSENT = np.empty(0)
 _BLOCK_ENTRIES = 4096  # A block of rows is read twice, the second time from cache.
 _TASK_ENTRIES = 10_000  # Less work than this does not repay waking a thread.
 _LONG_VECTOR = 20_000
+_HUGE_VECTOR = 500_000
 _TRIANGLES_BYTES = 2**28  # For the tasks' private Gram matrices together.
 
 
@@ -80,20 +81,30 @@ class CpuBackend:
     def dot(self, a: Floats, b: Floats) -> float:
         return float(a @ b if len(a) < _LONG_VECTOR else vectors.dot(a, b))
 
-    def mix(self, coefficients: Floats, basis: Floats) -> Floats:
-        out = np.empty(basis.shape[1])
-        vectors.mix(coefficients, basis, out)
-        return out
+    def mix(self, a: Floats, basis: Floats, start: Floats) -> tuple[Floats, Floats]:
+        step, end = np.empty(len(start)), np.empty(len(start))
+        vectors.mix(a, basis, start, step, end)
+        return step, end
 
-    def project(self, basis: Floats, weights: Floats | None, v: Floats) -> Floats:
-        sums = np.empty((self._tasks_for(len(v)), len(basis), len(basis) + 1))
-        vectors.project(basis, _ABSENT if weights is None else weights, v, sums)
+    def inner(self, basis: Floats, last: Floats, v: Floats) -> Floats:
+        sums = np.empty((self._tasks_for(len(v)), len(basis) + 1))
+        vectors.inner(basis, last, v, sums)
         return sums.sum(axis=0)
 
-    def loss_at_margins(self, z: Floats, move: Floats) -> tuple[float, Floats]:
+    def project(self, basis: Floats, weights: Floats, v: Floats) -> Floats:
+        sums = np.empty((self._tasks_for(len(v)), len(basis), len(basis) + 1))
+        vectors.project(basis, weights, v, sums)
+        return sums.sum(axis=0)
+
+    def loss_at_margins(self, z: Floats, rows: Indices | None = None) -> tuple[float, Floats]:
         r, loss = np.empty(len(z)), np.empty(self._tasks_for(len(z)))
-        kernels.loss_at_margins(self.y, z, move, r, loss)
+        kernels.loss_at_margins(self.y if rows is None else _frozen(self.y[rows]), z, r, loss)
         return sum(loss.tolist()), r
+
+    def curvatures(self, residuals: Floats, scale: float) -> Floats:
+        out = np.empty(len(residuals))
+        vectors.curvatures(residuals, scale, out)
+        return out
 
     def _tasks_for(self, length: int) -> int:
         return max(1, min(self.threads, length // 4096))
@@ -128,8 +139,10 @@ class CpuBackend:
         self.factor(rows.gram(w, np.arange(1)), 1.0)(w)
         self.sgd_steps(np.zeros(1, np.int64), 1, w, w, v)
         vectors.dot(v, v)
-        self.project(self.mix(w, v[None])[None], None, v)
-        self.loss_at_margins(np.zeros(self.n_samples), np.zeros(self.n_samples))
+        self.mix(self.curvatures(w, 1.0), v[None], v)
+        self.inner(v[None], v, v)
+        self.project(v[None], v, v)
+        self.loss_at_margins(np.zeros(self.n_samples))
         self.cg_advance(0.0, v, v, v, v)
         self.cg_turn(0.0, v, v)
 
@@ -147,6 +160,8 @@ class CpuRows:
         # Each task also clears and sums a vector of length n.
         worth = self._count * row_entries // max(_TASK_ENTRIES, backend.n_features // 2)
         self._tasks = max(1, min(backend.threads, worth))
+        # A fused pass keeps θ and the sums in cache at once. If they are huge, two passes win.
+        self._split = backend.is_sparse and backend.n_features > _HUGE_VECTOR and row_entries > 32
 
     @property
     def _ids(self) -> NDArray[np.uint64]:
@@ -162,6 +177,9 @@ class CpuRows:
         return out
 
     def gradient(self, theta: Floats, scale: float, shift: float) -> tuple[float, Floats, Floats]:
+        if self._split:
+            total, r = self._backend.loss_at_margins(self.margins(theta), self._indices)
+            return total, self.transposed(r, scale, shift, theta), r
         r, loss = np.empty(self._count), np.empty(self._tasks)
         kernels.gradient(self._X, self._y, self._batch, theta, r, self._sums, loss)
         return sum(loss.tolist()), self._combined(scale, shift, theta), r
@@ -178,6 +196,8 @@ class CpuRows:
         return loss.sum(axis=0).tolist()[: len(thetas)]
 
     def product(self, weights: Floats, v: Floats, shift: float) -> Floats:
+        if self._split:
+            return self.transposed(weights * self.margins(v), 1.0, shift, v)
         kernels.product(self._X, self._batch, weights, v, self._sums)
         return self._combined(1.0, shift, v)
 

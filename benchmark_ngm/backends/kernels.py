@@ -286,7 +286,7 @@ _outer = _by_layout(_outer_dense, _outer_csr)  # lower triangle of out += Xᵀ d
 
 
 @njit
-def _share(count: int, task: int, tasks: int) -> tuple[Any, Any]:
+def share(count: int, task: int, tasks: int) -> tuple[Any, Any]:
     return count * np.int64(task) // tasks, count * (np.int64(task) + 1) // tasks
 
 
@@ -340,7 +340,7 @@ def gradient(
         ids, scratch, out = np.empty(block, np.uint64), np.empty(block), sums[task]
         out[:] = 0.0
         total = error = 0.0
-        first, end = _share(count, task, len(sums))
+        first, end = share(count, task, len(sums))
         for start in range(first, end, block):
             m = _load_ids(rows, start, end, ids)
             term = _block_loss(X, y, ids, m, theta, r[start:], scratch)
@@ -356,7 +356,7 @@ def losses(X: Matrix, y: Floats, batch: Batch, a: Floats, b: Floats, loss: Float
     for task in prange(len(loss)):
         ids, r, s = np.empty(block, np.uint64), np.empty(block), np.empty(block)
         at_a = error_a = at_b = error_b = 0.0
-        first, end = _share(count, task, len(loss))
+        first, end = share(count, task, len(loss))
         for start in range(first, end, block):
             m = _load_ids(rows, start, end, ids)
             at_a, error_a = _add_exactly(at_a, error_a, _block_loss(X, y, ids, m, a, r, s))
@@ -371,7 +371,7 @@ def product(X: Matrix, batch: Batch, weights: Floats, v: Floats, sums: Floats) -
     for task in prange(len(sums)):
         ids, z, out = np.empty(block, np.uint64), np.empty(block), sums[task]
         out[:] = 0.0
-        first, end = _share(count, task, len(sums))
+        first, end = share(count, task, len(sums))
         for start in range(first, end, block):
             m = _load_ids(rows, start, end, ids)
             _gather(X, ids, m, v, z)
@@ -385,7 +385,7 @@ def margins(X: Matrix, batch: Batch, v: Floats, out: Floats, tasks: int) -> None
     rows, count, block = batch
     for task in prange(tasks):
         ids = np.empty(block, np.uint64)
-        first, end = _share(count, task, tasks)
+        first, end = share(count, task, tasks)
         for start in range(first, end, block):
             _gather(X, ids, _load_ids(rows, start, end, ids), v, out[start:])
 
@@ -397,7 +397,7 @@ def column_sums(X: Matrix, batch: Batch, weights: Floats, squared: bool, sums: F
     for task in prange(len(sums)):
         ids, out = np.empty(block, np.uint64), sums[task]
         out[:] = 0.0
-        first, end = _share(count, task, len(sums))
+        first, end = share(count, task, len(sums))
         for start in range(first, end, block):
             m = _load_ids(rows, start, end, ids)
             if squared:
@@ -407,17 +407,17 @@ def column_sums(X: Matrix, batch: Batch, weights: Floats, squared: bool, sums: F
 
 
 @kernel
-def loss_at_margins(y: Floats, z: Floats, move: Floats, r: Floats, loss: Floats) -> None:
-    """The loss and the residuals of all rows at the margins z + move. Reads no data."""
+def loss_at_margins(y: Floats, z: Floats, r: Floats, loss: Floats) -> None:
+    """The loss and the residuals at the margins z. Reads no data."""
     for task in prange(len(loss)):
         s = np.empty(256)
         total = error = 0.0
-        first, end = _share(len(y), task, len(loss))
+        first, end = share(len(y), task, len(loss))
         for start in range(first, end, len(s)):
             m = min(len(s), end - start)
-            out, labels, base, extra = r[start:], y[start:], z[start:], move[start:]
+            out, labels, given = r[start:], y[start:], z[start:]
             for i in range(m):
-                out[i], s[i] = base[i] + extra[i], labels[i]
+                out[i], s[i] = given[i], labels[i]
             _logistic(out, s, m)
             total, error = _add_exactly(total, error, _sum(s, m))
         loss[task] = total
@@ -429,7 +429,7 @@ def gram(X: Matrix, batch: Batch, weights: Floats, at: Places, triangles: Floats
     for task in prange(len(triangles)):
         ids, out = np.empty(block, np.uint64), triangles[task]
         out[:] = 0.0
-        first, end = _share(count, task, len(triangles))
+        first, end = share(count, task, len(triangles))
         for start in range(first, end, block):
             _outer(X, ids, _load_ids(rows, start, end, ids), weights[start:], at, out)
 

@@ -96,18 +96,25 @@ class TorchBackend:
     def dot(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.dot(a, b)
 
-    def mix(self, coefficients: NDArray[np.float64], basis: Tensor) -> Tensor:
-        return self.send(coefficients) @ basis
+    def mix(self, a: NDArray[np.float64], basis: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
+        step = self.send(a) @ basis
+        return step, start + step
 
-    def project(self, basis: Tensor, weights: Tensor | None, v: Tensor) -> NDArray[np.float64]:
-        # In float64 whatever the dtype: the host solves a nearly singular system with this.
+    # These two are in float64 whatever the dtype: the host solves a nearly singular system.
+    def inner(self, basis: Tensor, last: Tensor, v: Tensor) -> NDArray[np.float64]:
+        v = v.double()
+        return self.to_numpy(torch.cat((basis.double() @ v, last.double()[None] @ v)))
+
+    def project(self, basis: Tensor, weights: Tensor, v: Tensor) -> NDArray[np.float64]:
         basis = basis.double()
-        weighted = basis if weights is None else basis * weights
-        return self.to_numpy(torch.column_stack((weighted @ basis.T, basis @ v.double())))
+        return self.to_numpy(torch.column_stack(((basis * weights) @ basis.T, basis @ v.double())))
 
-    def loss_at_margins(self, z: Tensor, move: Tensor) -> tuple[Tensor, Tensor]:
-        z = z + move
+    def loss_at_margins(self, z: Tensor) -> tuple[Tensor, Tensor]:
         return _loss(z, self._y), _residuals(z, self._y)
+
+    def curvatures(self, residuals: Tensor, scale: float) -> Tensor:
+        p = residuals.abs()
+        return (1 - p).mul_(p).mul_(scale)
 
     def cg_advance(self, alpha: Tensor, p: Tensor, ap: Tensor, x: Tensor, r: Tensor) -> Tensor:
         x.addcmul_(p, alpha)
@@ -139,8 +146,9 @@ class TorchBackend:
         self.cg_turn(loss, g, v)
         rows.gram(w, np.arange(1))
         rows.add_rows(self.factor(rows.row_gram(), 1.0)(r), v)
-        self.project(self.mix(np.ones(1), v[None])[None], v, v)
-        self.fetch(*rows.losses(v), self.loss_at_margins(self._y, self._y)[0])
+        self.inner(v[None], *self.mix(np.ones(1), v[None], v))
+        self.project(v[None], v, v)
+        self.fetch(*rows.losses(v), self.loss_at_margins(self._y)[0])
 
 
 def _loss(z: Tensor, y: Tensor) -> Tensor:

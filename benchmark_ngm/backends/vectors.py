@@ -3,7 +3,7 @@
 import numpy as np
 from numba import prange
 
-from benchmark_ngm.backends.kernels import Floats, kernel, serial_kernel
+from benchmark_ngm.backends.kernels import Floats, kernel, serial_kernel, share
 
 _TILE = 1024
 
@@ -32,6 +32,12 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @kernel
+def curvatures(r: Floats, scale: float, out: Floats) -> None:
+    for i in prange(len(r)):
+        out[i] = scale * abs(r[i]) * (1.0 - abs(r[i]))
+
+
+@kernel
 def cg_advance(alpha: float, p: Floats, ap: Floats, x: Floats, r: Floats) -> float:
     squared_norm = 0.0
     for j in prange(len(x)):
@@ -49,38 +55,54 @@ def cg_turn(beta: float, z: Floats, p: Floats) -> None:
 
 
 @kernel
-def mix(coefficients: Floats, basis: Floats, out: Floats) -> None:
-    """out = coefficients @ basis."""
-    n = len(out)
+def mix(a: Floats, basis: Floats, start: Floats, step: Floats, end: Floats) -> None:
+    """step = a @ basis, and end = start + step."""
+    n = len(step)
     for t in prange((n + _TILE - 1) // _TILE):
         part = slice(t * _TILE, min(n, (t + 1) * _TILE))
-        target = out[part]
+        target = step[part]
         target[:] = 0.0
-        for k in range(len(coefficients)):
-            source, c = basis[k, part], coefficients[k]
+        for k in range(len(a)):
+            source, c = basis[k, part], a[k]
             for j in range(len(target)):
                 target[j] += c * source[j]
+        source, total = start[part], end[part]
+        for j in range(len(target)):
+            total[j] = source[j] + target[j]
+
+
+@kernel
+def inner(basis: Floats, last: Floats, v: Floats, sums: Floats) -> None:
+    """Each task's share of B v, followed by last·v."""
+    m, n = basis.shape
+    for task in prange(len(sums)):
+        out = np.zeros(m + 1)
+        first, end = share(n, task, len(sums))
+        for start in range(first, end, 8 * _TILE):
+            part = slice(start, min(end, start + 8 * _TILE))
+            for k in range(m):
+                out[k] += _dot(basis[k, part], v[part])
+            out[m] += _dot(last[part], v[part])
+        for k in range(m + 1):
+            sums[task, k] = out[k]
 
 
 @kernel
 def project(basis: Floats, weights: Floats, v: Floats, sums: Floats) -> None:
-    """Each task's share of [B diag(weights) Bᵀ | B v]. Empty weights stand for ones."""
-    (m, n), tasks = basis.shape, len(sums)
-    for task in prange(tasks):
+    """Each task's share of [B diag(weights) Bᵀ | B v]."""
+    m, n = basis.shape
+    for task in prange(len(sums)):
         out, weighted = np.zeros((m, m + 1)), np.empty(_TILE)
-        end = n * (np.int64(task) + 1) // tasks
-        for start in range(n * np.int64(task) // tasks, end, _TILE):
+        first, end = share(n, task, len(sums))
+        for start in range(first, end, _TILE):
             part = slice(start, min(end, start + _TILE))
             for k in range(m):
-                row = basis[k, part]
+                row, w = basis[k, part], weights[part]
                 out[k, m] += _dot(row, v[part])
-                if len(weights):
-                    w = weights[part]
-                    for j in range(len(row)):
-                        weighted[j] = row[j] * w[j]
-                    row = weighted[: len(row)]
+                for j in range(len(row)):
+                    weighted[j] = row[j] * w[j]
                 for other in range(k + 1):
-                    out[k, other] += _dot(row, basis[other, part])
+                    out[k, other] += _dot(basis[other, part], weighted)
         for k in range(m):
             sums[task, k, m] = out[k, m]
             for other in range(k + 1):

@@ -46,7 +46,7 @@ def ggn_score(problem: Problem, options: Options, rng: Generator) -> Iterator[It
 def step_in_column_space(batch: Batch, theta: Array, rho: float) -> None:
     """θ −= ρG, with G = (XᵀQX + νI)⁻¹g."""
     point = batch.evaluate(theta)
-    theta -= rho * linsolve.solve(batch, _q(point.residuals), batch.problem.nu, point.grad)
+    theta -= rho * linsolve.solve(batch, _q(batch, point.residuals), batch.problem.nu, point.grad)
 
 
 def step_in_row_space(batch: Batch, theta: Array, rho: float) -> None:
@@ -55,7 +55,7 @@ def step_in_row_space(batch: Batch, theta: Array, rho: float) -> None:
     Q is 0 in the last row, which leaves G = θ + Xᵀa, with (νI + QXXᵀ)a = r/b − QXθ.
     """
     r = batch.residuals(theta)
-    q = _q(r)
+    q = _q(batch, r)
     matrix = q[:, None] * batch.row_gram()
     matrix.flat[:: batch.size + 1] += batch.problem.nu
     a = np.linalg.solve(matrix, r / batch.size - q * batch.margins(theta))
@@ -63,6 +63,6 @@ def step_in_row_space(batch: Batch, theta: Array, rho: float) -> None:
     batch.add_rows(-rho * a, theta)
 
 
-def _q(residuals: Array) -> Array:
+def _q(batch: Batch, residuals: Array) -> Array:
     """The second derivatives of the batch's mean loss in its margins."""
-    return abs(residuals) * (1 - abs(residuals)) / len(residuals)
+    return batch.problem.backend.curvatures(residuals, 1 / batch.size)

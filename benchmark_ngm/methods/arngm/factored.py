@@ -31,6 +31,7 @@ class FactoredSchedule(AdaptiveSchedule):
         costs = Costs.of(problem.backend, rows)
         self._fisher_rows = max(_USABLE * columns, int(costs.product / 2 / costs.gram_row))
         self._fisher: Array = None
+        self._shift = math.inf  # The ν + λ that F was last factored with.
         # Very tall data needs a smaller last sample, whose F also serves the steps on all rows.
         self._tall = min(rows // 8, self._fisher_rows) >= _AMPLE * columns
         self._sizes: list[int] = []  # Of the samples still to come, largest first.
@@ -68,9 +69,11 @@ class FactoredSchedule(AdaptiveSchedule):
     def step(self, point: Point, damping: float) -> Step:
         if self._fisher is None:
             batch, weights = self.fisher_sample(point, self._fisher_rows)
-            self._fisher = batch.gram(weights)
-        inverse = self.problem.backend.factor(self._fisher, self.problem.nu + damping)
-        return Step.against(point, inverse(point.grad))
+            self._fisher, self._shift = batch.gram(weights), math.inf
+        shift = self.problem.nu + damping
+        if abs(shift - self._shift) > 0.01 * shift:  # A sampled F is off by more than that.
+            self._inverse, self._shift = self.problem.backend.factor(self._fisher, shift), shift
+        return Step.against(point, self._inverse(point.grad))
 
     def ratio(self, point: Point, step: Step) -> float:
         if point.batch.size < self.problem.n_samples:

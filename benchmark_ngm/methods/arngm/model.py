@@ -67,11 +67,10 @@ def damping_scale(options: Options, point: Point) -> float:
 
 def fisher_weights(kind: str, residuals: Array, backend: Backend, rng: Generator) -> Array:
     """w/b, for F = Xᵀ diag(w) X / b."""
-    p = abs(residuals)  # The model's probability of the label that was not observed.
     if kind == "exact":  # (49)
-        weights = 1 - p
-        weights *= p
-    elif kind == "empirical":  # (10)
+        return backend.curvatures(residuals, 1 / len(residuals))
+    p = abs(residuals)  # The model's probability of the label that was not observed.
+    if kind == "empirical":  # (10)
         weights = p * p
     else:  # (9): the residual has size 1 − p if the other label is drawn, else p.
         other = backend.send(rng.random(len(p))) < p
