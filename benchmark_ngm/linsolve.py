@@ -1,56 +1,14 @@
 """The damped system (Xᵀ diag(w) X + μI) x = g: in the primal, in the dual, or by CG."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 
-import numpy as np
-
-from benchmark_ngm.backends import Array, Backend
+from benchmark_ngm.backends import Array
+from benchmark_ngm.costs import Costs
+from benchmark_ngm.preconditioners import Preconditioner, preconditioner
 from benchmark_ngm.problem import Batch
 
-MAX_ORDER = 4096  # No larger matrix is ever built: this one takes 128 MB.
 ROUGH = 0.1  # The tolerance of an inexact solve.
 _TINY = 1e-37  # Keeps 0/0 out of CG after an exact solve, in float32 too.
-
-Preconditioner = Callable[[Array], Array]
-
-
-@dataclass(frozen=True)
-class Costs:
-    """Rough nanoseconds on one core, from the shape alone, so that all back ends choose alike."""
-
-    product: float
-    gram_row: float
-    primal: float
-    dual: float
-
-    @classmethod
-    def of(cls, backend: Backend, rows: int) -> "Costs":
-        n, entries = backend.n_features, backend.nnz / backend.n_samples
-        if backend.is_sparse:
-            row, gram_row, pair = 3 * entries, 0.7 * entries**2, entries / 8
-        else:
-            row, gram_row, pair = 1.2 * entries, entries + entries**2 / 16, entries / 32
-
-        def direct(order: int, building: float) -> float:
-            return building + 4 * order**2 + order**3 / 60 if order <= MAX_ORDER else math.inf
-
-        return cls(
-            product=rows * (row + 5) + 8 * n + 20_000,
-            gram_row=gram_row + 5,
-            primal=direct(n, rows * gram_row),
-            dual=direct(rows, rows**2 * pair + 4 * rows * row + 4 * n),
-        )
-
-    @property
-    def affordable(self) -> float:
-        """What a direct solve may cost at every iteration: a few products, or a millisecond."""
-        return 4 * self.product + 1e6
-
-    @property
-    def direct_in_products(self) -> float:
-        return min(self.primal, self.dual) / self.product
 
 
 def solve(batch: Batch, weights: Array, shift: float, g: Array, tolerance: float = 1e-9) -> Array:
@@ -76,7 +34,7 @@ def solve_primal(batch: Batch, weights: Array, shift: float, g: Array) -> Array:
 def solve_dual(batch: Batch, weights: Array, shift: float, g: Array) -> Array:
     """Factor a b × b matrix: with S² = diag(w), μx = g − XᵀS(μI + SXXᵀS)⁻¹SXg."""
     backend, s = batch.problem.backend, weights**0.5
-    kernel = s[:, None] * batch.row_gram() * s
+    kernel = s[:, None] * batch.kept_row_gram * s
     inverse = backend.factor(kernel, shift)
 
     def woodbury(v: Array) -> Array:
@@ -122,46 +80,3 @@ def solve_cg(
             return x, True
         backend.cg_turn(rz / (previous + _TINY), z, p)
     return x, not backend.fetch(active)[0]
-
-
-def is_clustered(batch: Batch) -> bool:
-    """Whether most eigenvalues sit at μ, as for text: long rows, and fewer of them than columns.
-
-    CG removes such a cluster at once, unless scaling the columns has spread it.
-    """
-    backend = batch.problem.backend
-    return batch.size <= backend.n_features and backend.nnz >= 32 * backend.n_samples
-
-
-def preconditioner(
-    batch: Batch, weights: Array, shift: float, heavy_from: float = 100
-) -> Preconditioner:
-    """The inverse of the diagonal, and of the whole block of the heaviest columns.
-
-    Frequent columns are the ones that depend on each other (the values of two one-hot fields
-    have the same sum), and they are few. A diagonal alone leaves those eigenvalues near μ/Fⱼⱼ.
-    A column is heavy if Fⱼⱼ exceeds `heavy_from`·μ.
-    """
-    backend = batch.problem.backend
-    diagonal = batch.diagonal(weights)
-    # A hundredth of the diagonal still evens out wild scales, and leaves the cluster whole.
-    inverse = 1 / ((0.01 * diagonal if is_clustered(batch) else diagonal) + shift)
-    costs = Costs.of(backend, batch.size)
-    if is_clustered(batch) or batch.size * costs.gram_row > costs.affordable:
-        return lambda r: inverse * r
-    most = min(1024, int((60 * costs.product) ** (1 / 3)))
-    heights, bar = backend.to_numpy(diagonal), heavy_from * shift
-    heavy = np.flatnonzero(heights > bar)
-    while len(heavy) > most:  # A bar, not a sort: round-off must not break ties.
-        bar *= 1.25
-        heavy = heavy[heights[heavy] > bar]
-    if len(heavy) < 2:
-        return lambda r: inverse * r
-    block, columns = backend.factor(batch.gram(weights, heavy), shift), backend.send(heavy)
-
-    def precondition(r: Array) -> Array:
-        z = inverse * r
-        z[columns] = block(r[columns])
-        return z
-
-    return precondition

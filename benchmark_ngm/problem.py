@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from benchmark_ngm.backends import Array, Backend, Indices, Rows
 
@@ -114,3 +115,8 @@ class Batch:
     def row_gram(self) -> Array:
         """X Xᵀ."""
         return self._read().row_gram()
+
+    @cached_property
+    def kept_row_gram(self) -> Array:
+        """X Xᵀ, read once for all the solves on this batch. Not to be written to."""
+        return self.row_gram()

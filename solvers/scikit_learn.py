@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 
-from benchmark_ngm.linsolve import MAX_ORDER
+from benchmark_ngm.costs import MAX_ORDER
 from benchmark_ngm.plugin import LibrarySolver
 from benchmark_ngm.threads import blas_threads, thread_count
 

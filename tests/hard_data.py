@@ -26,6 +26,13 @@ LAYOUTS = {
 }
 
 
+def correlated_data():
+    """Dense, too wide to factor, and with a few leading directions."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 20)) @ rng.normal(size=(20, 800)) + rng.normal(size=(1500, 800))
+    return canonical(X, X[:, :9].sum(axis=1) > 5 * rng.logistic(size=1500))
+
+
 def hard_data(trait, layout, seed, shape=None):
     rng = np.random.default_rng([seed, TRAITS.index(trait)])
     rows, columns, density = shape or LAYOUTS[layout]

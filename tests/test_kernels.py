@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from backend_contract import SHAPES, check_passes, check_vectors
+from hard_data import correlated_data
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from support import dense, problem_of, random_data, value_of
@@ -79,6 +80,14 @@ def test_linear_solvers_match_a_dense_solve(solve, shape, shift):
     forced = solve is linsolve.solve_primal and shape[1] > shape[0]
     assert np.linalg.norm(matrix @ x - g) <= (1e-7 if forced else 1e-8) * np.linalg.norm(g)
     assert np.linalg.norm(x - expected) <= 1e-6 * np.linalg.norm(expected)
+
+
+def test_the_preconditioner_takes_the_leading_eigenvalues_out_of_correlated_data():
+    data, weights = correlated_data(), np.full(1500, 0.25 / 1500)
+    precondition = linsolve.preconditioner(problem_of(data).batch(), weights, 0.01)
+    matrix = (data.train.X.T * weights) @ data.train.X + 0.01 * np.eye(800)
+    spectrum = np.linalg.eigvals([precondition(column) for column in matrix]).real
+    assert 0 < spectrum.max() / spectrum.min() < np.linalg.cond(matrix) / 30
 
 
 def test_counters_charge_every_read():

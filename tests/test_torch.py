@@ -5,7 +5,7 @@ from itertools import islice, product
 import numpy as np
 import pytest
 from backend_contract import SHAPES, check_passes, check_vectors
-from hard_data import LAYOUTS, hard_data
+from hard_data import LAYOUTS, correlated_data, hard_data
 from numpy.testing import assert_allclose
 from scipy import sparse
 from support import problem_of, random_data, sklearn_optimum, until, value_of
@@ -79,6 +79,12 @@ def test_it_follows_them_through_the_block_preconditioner(backend_of, monkeypatc
     data = hard_data("plain", "short_rows", 0, (6000, 3000, 0.002))
     assert_follows(backend_of(data), data, 4e-6, Options(), 12)
     assert any(columns is not None for columns in blocks)
+
+
+def test_it_follows_them_through_the_sampled_preconditioners(backend_of):
+    tall = hard_data("plain", "short_rows", 0, (20_000, 3000, 0.001))
+    for data in (correlated_data(), tall):
+        assert_follows(backend_of(data), data, 0.1, Options(), 10)
 
 
 @pytest.mark.parametrize("schedule", CHOICES["schedule"])

@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from benchmark_ngm import linsolve
 from benchmark_ngm.backends import Array
+from benchmark_ngm.costs import MAX_ORDER
 from benchmark_ngm.errors import as_count, as_number
 from benchmark_ngm.methods import Iterate
 from benchmark_ngm.problem import Batch, Problem
@@ -38,7 +39,7 @@ def ggn_score(problem: Problem, options: Options, rng: Generator) -> Iterator[It
             batch = problem.batch(np.sort(order[start : start + options.batch_size]))
             eta = math.sqrt(problem.backend.dot(theta, theta))
             rho = options.alpha / (1 + options.m_h * eta)
-            wide = batch.size < problem.n_features and batch.size <= linsolve.MAX_ORDER
+            wide = batch.size < problem.n_features and batch.size <= MAX_ORDER
             (step_in_row_space if wide else step_in_column_space)(batch, theta, rho)
             yield Iterate(theta, batch.size)
 

@@ -10,7 +10,7 @@ import math
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array
-from benchmark_ngm.linsolve import Costs
+from benchmark_ngm.costs import Costs
 from benchmark_ngm.methods.arngm.adaptive import AdaptiveSchedule
 from benchmark_ngm.methods.arngm.model import Options, Step, is_round_off, ratio_by_gradient
 from benchmark_ngm.problem import Point, Problem

@@ -16,10 +16,11 @@ from numpy.random import Generator
 
 from benchmark_ngm import linsolve
 from benchmark_ngm.backends import Array
-from benchmark_ngm.linsolve import Costs, Preconditioner
+from benchmark_ngm.costs import Costs
 from benchmark_ngm.methods.arngm.adaptive import AdaptiveSchedule
 from benchmark_ngm.methods.arngm.basis import Basis, Move
 from benchmark_ngm.methods.arngm.model import Options, Step, is_round_off
+from benchmark_ngm.preconditioners import Preconditioner, is_clustered, preconditioner
 from benchmark_ngm.problem import Point, Problem
 
 _MOST_STEPS = 12  # On one span.
@@ -46,7 +47,7 @@ class SubspaceSchedule(AdaptiveSchedule):
         # Each direction adds to an iteration's traffic: keep their sum below the data's own.
         self._basis = Basis(problem, max(3, min(12, backend.nnz // (3 * rows + columns))))
         self._spans = self._steps = 0  # Opened so far, and tried on the last.
-        self._clustered = linsolve.is_clustered(problem.batch())
+        self._clustered = is_clustered(problem.batch())
         costs = Costs.of(backend, rows)
         # On short rows CG's fused products cost less than these iterations, so they start sooner.
         self._cheap = 0 if costs.dual <= costs.affordable else 40 if self._clustered else 8
@@ -109,11 +110,9 @@ class SubspaceSchedule(AdaptiveSchedule):
         (trace,) = self.problem.backend.fetch(pilot.diagonal(pilot_weights).sum())
         size = max(_PILOT_ROWS, 200 * trace / shift)
         if not 4 * size < point.batch.size:
-            return linsolve.preconditioner(point.batch, weights, shift)
+            return preconditioner(point.batch, weights, shift)
         # On a sample the block is cheap, so it can take in much lighter columns.
-        return linsolve.preconditioner(
-            *self.fisher_sample(point, int(size)), shift, heavy_from=0.01
-        )
+        return preconditioner(*self.fisher_sample(point, int(size)), shift, heavy_from=0.01)
 
     def step(self, point: Point, damping: float) -> Step:
         weights = self.weights(point.residuals)
