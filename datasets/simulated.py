@@ -1,6 +1,5 @@
 from benchmark_ngm.data.arrays import Data
-from benchmark_ngm.data.cache import cached
-from benchmark_ngm.data.simulated import SHAPES, row_count, simulate
+from benchmark_ngm.data.simulated import SHAPES, load_simulated, row_count
 from benchmark_ngm.plugin.dataset import LoadedDataset
 
 
@@ -12,8 +11,7 @@ class Dataset(LoadedDataset):
     choices = {"shape": list(SHAPES)}
 
     def check_parameters(self) -> None:
-        self.rows = row_count(self.shape, self.fraction)
+        row_count(self.shape, self.fraction)
 
     def load(self) -> Data:
-        name = f"Simulated {self.shape} {self.rows}"
-        return cached(name, "", lambda: simulate(self.shape, self.fraction))
+        return load_simulated(self.shape, self.fraction)

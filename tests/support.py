@@ -88,3 +88,7 @@ def cli(*words):
     from benchmark_ngm.cli import main
 
     return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+def options(flag, *values):
+    return [word for value in values for word in (flag, value)]

@@ -41,7 +41,7 @@ def curve(runs: list[Run], metric: str, axis: str, optimum: Optimum) -> Curve | 
         return None
     # Repetitions put their points at different places. Read them all at the median places,
     # between their own points on the log scale. A run that has ended keeps its last value.
-    places = pd.DataFrame([line.index for line in lines]).ffill(axis=1).median()
+    places = pd.DataFrame([pd.Series(line.index) for line in lines]).ffill(axis=1).median()
     x = np.unique([*places, max(line.index[-1] for line in lines)])
     ys = np.exp([np.interp(x, line.index, np.log(line)) for line in lines])
     return Curve(x, np.median(ys, axis=0), ys.min(axis=0), ys.max(axis=0))

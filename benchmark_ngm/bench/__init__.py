@@ -10,6 +10,7 @@ from benchmark_ngm.provenance import library_versions
 from benchmark_ngm.threads import thread_count
 
 TARGET = 1e-8
+PAPER_SHAPES = ("rcv1", "news20", "susy", "kdd")
 
 
 def median_seconds(work: Callable[[], object], repeats: int = 7) -> float:

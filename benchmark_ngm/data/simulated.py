@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from benchmark_ngm.data.arrays import Data, canonical
+from benchmark_ngm.data.cache import cached
 from benchmark_ngm.errors import InputError, as_number, check_choice
 
 _CHUNK = 2**18
@@ -118,3 +119,9 @@ def simulate(shape: str, fraction: float = 1.0) -> Data:
     margins = X @ planted
     margins = mean + (margins - margins.mean()) * (spread / margins.std())
     return canonical(X, margins > rng.logistic(size=rows))
+
+
+def load_simulated(shape: str, fraction: float) -> Data:
+    """Through the binary cache, so that workers share one copy."""
+    name = f"Simulated {shape} {row_count(shape, fraction)}"
+    return cached(name, "", lambda: simulate(shape, fraction))

@@ -143,6 +143,6 @@ def _curves(text: str) -> pd.DataFrame:
     if text.partition("\n")[0] != ",".join(COLUMNS):
         raise InputError(f"{CURVES} must have the columns {', '.join(COLUMNS)}")
     try:
-        return pd.read_csv(io.StringIO(text), dtype=np.float64, float_precision="round_trip")
+        return pd.read_csv(io.StringIO(text), dtype=np.float64)
     except ValueError as error:
         raise InputError(f"{CURVES} is not a table of numbers: {str(error)!r:.120}") from None

@@ -1,0 +1,62 @@
+from itertools import product
+
+import pytest
+import yaml
+from benchopt.benchmark import Benchmark
+from benchopt.cli.main import run
+from support import ROOT
+
+from benchmark_ngm.analysis.labels import DEFAULTS, short_name, split_name
+from benchmark_ngm.leaderboard.suite import BASELINE, SEEDS, all_suites, find_suite
+from benchmark_ngm.plugin.driving import planned_runs
+
+CONFIGS = ROOT / "configs"
+
+
+@pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.yml")), ids=lambda path: path.stem)
+def test_a_config_names_real_options_plugins_and_values(config):
+    flags = {flag.lstrip("-") for parameter in run.params for flag in parameter.opts}
+    settings = yaml.safe_load(config.read_text(encoding="utf-8"))
+    assert {"timeout", "n-repetitions"} <= set(settings) <= flags
+    planned = planned_runs(config)  # Creates each plugin, which checks its parameters.
+    assert len(planned) == len(set(planned)) > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "solvers"),
+    [
+        ("figure2", {"ARNGM linear", "ARNGM exponential", "STORM linear", "STORM exponential"}),
+        ("figure3", {"ARNGM local", "ARNGM local residual"}),
+    ],
+)
+def test_each_figure_and_its_twin_follow_the_paper(name, solvers):
+    real, twin = (planned_runs(CONFIGS / f"{name}{end}.yml") for end in ("", "-offline"))
+    assert [one[1:] for one in real] == [one[1:] for one in twin]
+    assert {short_name(one[2]) for one in real} == solvers
+    assert {split_name(one[1])[1]["nu"] for one in real} == {"0.01"}
+    names = {split_name(one[0])[1]["dataset"] for one in real}
+    assert names == {"news20.binary", "rcv1.binary", "SUSY", "kdd"}
+    assert {split_name(one[0])[1]["shape"] for one in twin} == {"news20", "rcv1", "susy", "kdd"}
+
+
+def test_all_solvers_means_all():
+    named = {split_name(one[2])[0] for one in planned_runs(CONFIGS / "all-solvers.yml")}
+    assert named >= {"ARNGM-NumPy", "ARNGM-Torch-CUDA", "GGN-SCORE", "STORM", "SGD", "L-BFGS"}
+    assert named >= {"sklearn", "LIBLINEAR", "Cyanure"}
+
+
+@pytest.mark.parametrize("name", sorted({suite.name for suite in all_suites()}))
+def test_a_suites_config_runs_exactly_its_tasks(name):
+    suite, config = find_suite(name), CONFIGS / f"suite-{name}.yml"
+    tasks = [suite.task(index) for index in range(len(suite.tasks))]
+    expected = {(t.dataset, t.objective, BASELINE, seed) for t, seed in product(tasks, SEEDS)}
+    assert set(planned_runs(config)) == expected
+    assert yaml.safe_load(config.read_text(encoding="utf-8"))["timeout"] == suite.timeout
+
+
+def test_legends_leave_out_only_true_defaults():
+    benchmark = Benchmark(ROOT)
+    plugins = [*benchmark.get_solvers(), *benchmark.get_datasets()]
+    parameters = {p.name: p.parameters for p in [*plugins, benchmark.get_benchmark_objective()]}
+    for name, defaults in DEFAULTS.items():
+        assert {key: str(*parameters[name][key]) for key in defaults} == defaults
