@@ -6,8 +6,8 @@ objective:
 dataset:
   - Bundled:
       dataset: digits
-  - Simulated[shape=rcv1]
-  - Simulated[shape=susy,fraction=0.02]
+  - Simulated[shape=rcv1,fraction=0.25]
+  - Simulated[shape=susy,fraction=0.01]
 solver:
   - ARNGM-NumPy:
       schedule: [adaptive, exponential]
@@ -20,5 +20,5 @@ solver:
   - LIBLINEAR
   - Cyanure
 n-repetitions: 3
-timeout: 20
+timeout: 10
 output: all-solvers
