@@ -3,6 +3,8 @@
 Sampling every peer's whole curve would take hours. So heats first search each peer's grid of
 budgets for the smallest that reaches the target, and drop a peer once it is slower than the
 best. The final is one benchopt run of ARNGM and every peer within 30% of the best.
+
+NAMES are a9a, w8a, news20.10v10, rcv1, news20, susy and kdd (the default), or LIBSVM files.
 """
 
 import math
@@ -137,13 +139,15 @@ def news20_10v10() -> Path:
 def dataset_for(name: str, folder: Path | None) -> object:
     if name in SIMULATED:
         return {"Simulated": {"shape": name, "fraction": SIMULATED[name]}}
+    if name not in REAL:
+        return {"File": {"path": name}}
     if folder is None and name != "news20.10v10":
         return {"LIBSVM": {"dataset": name}}
     return {"File": {"path": str(folder / f"{name}.bz2" if folder else news20_10v10())}}
 
 
 @click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice([*REAL, *SIMULATED]))
+@click.argument("names", nargs=-1)
 @click.option(
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -152,11 +156,15 @@ def dataset_for(name: str, folder: Path | None) -> object:
 )
 @click.option("--repeats", type=click.IntRange(3), default=3, help="Tripled for tasks under 1 s.")
 def main(names: tuple[str, ...], data: Path | None, repeats: int) -> None:
+    for name in names:
+        if name not in (*REAL, *SIMULATED) and not Path(name).is_file():
+            tasks = ", ".join((*REAL, *SIMULATED))
+            raise click.UsageError(f"{name} is neither a file nor one of {tasks}.")
     print_machine()
     print_row("Data", "nu", "ARNGM (ms)", "Fastest peer", "Peer (ms)", "Ratio", header=True)
     ratios = []
     for name in names or (*REAL, *SIMULATED):
-        label = name if name in REAL else f"{name} shape (synthetic)"
+        label = f"{name} shape (synthetic)" if name in SIMULATED else Path(name).name
         try:
             dataset = dataset_for(name, data)
         except (OSError, RuntimeError):  # libsvmdata's downloader raises either.
