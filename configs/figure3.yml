@@ -12,5 +12,7 @@ solver:
       schedule: local
       damping: [gradient, residual]
 n-repetitions: 5
+# 20 iterations: under residual damping batches stay at 200 rows, and 10 epochs take hours.
+max-runs: 20
 timeout: 1h
 output: figure3

@@ -1,4 +1,4 @@
-# The runs behind docs/replication.md. Give -d to run them on other data.
+# Figure 2's runs in docs/replication.md. Give -d to run them on other data.
 # The adaptive schedule is here to certify the optimum.
 objective:
   - Regularized logistic regression:
@@ -12,7 +12,7 @@ dataset:
 solver:
   - ARNGM-NumPy
   - ARNGM-NumPy:
-      schedule: [linear, exponential, local]
+      schedule: [linear, exponential]
       damping: [gradient, residual]
   - STORM:
       schedule: [linear, exponential]

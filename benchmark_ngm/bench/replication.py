@@ -1,4 +1,4 @@
-"""The tables of docs/replication.md, from the RESULTS of configs/replication.yml."""
+"""The tables of docs/replication.md, from the RESULTS of configs/replication*.yml."""
 
 import math
 from collections.abc import Callable
