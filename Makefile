@@ -14,9 +14,10 @@ lint: .venv/extras
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# benchopt test starts the first python on the PATH, so it needs the environment activated.
 test: lint
 	$(BIN)/pytest -q
-	$(BIN)/benchopt test . --skip-env -q
+	. $(BIN)/activate && benchopt test . --skip-env -q
 
 bench: .venv/extras
 	$(BIN)/python -m benchmark_ngm.bench.race $(ARGS)

@@ -21,6 +21,7 @@ class Solver(MethodSolver):
         "device": ["cuda"],
         "dtype": ["float64"],
     }
+    test_config = {"device": "cpu"}  # `benchopt test` fails a solver that only ever skips.
     requirements = ["pip::torch"]
     needs = ("torch", "pip install '.[torch]'")
     choices = {**CHOICES, "device": ("cuda", "cpu"), "dtype": ("float64", "float32")}
