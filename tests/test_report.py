@@ -129,3 +129,8 @@ def test_results_of_format_1_still_open():
     runs = read_runs([ROOT / "tests" / "stored" / "results-1.parquet"])
     assert [run.stop_reason for run in runs] == ["converged", "converged"]
     assert optima(runs)[runs[0].task].is_loose is False
+
+
+def test_a_contributed_solver_never_takes_a_shipped_solvers_colour():
+    shipped = {style_of(name).colour for name in ("L-BFGS", "ARNGM-NumPy", "STORM", "SGD")}
+    assert shipped.isdisjoint(style_of(f"Solver {k}").colour for k in range(100))

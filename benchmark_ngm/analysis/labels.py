@@ -37,6 +37,8 @@ _COLOURS = {
     "LIBLINEAR": "#117733",
     "Cyanure": "#AA4499",
 }
+# Kept for contributed solvers, so that none looks like the baseline it is run beside.
+_OTHER_COLOURS = ("#EE3377", "#44AA99", "#663333", "#997700")
 _MARKERS = "os^DvPX<>p*h"
 _DASHES = ("-", "--", ":", "-.")
 _VARIANTS = {
@@ -122,7 +124,7 @@ def style_of(solver: str) -> Style:
             parameters.pop("schedule", None)
     else:
         marker = zlib.crc32(family.encode())
-        colour = list(_COLOURS.values())[marker % len(_COLOURS)]
+        colour = _OTHER_COLOURS[marker // len(_MARKERS) % len(_OTHER_COLOURS)]
     dashes = 0 if key in _COLOURS else 3
     for name, value in parameters.items():
         variant = _VARIANTS.get(value, 1 + zlib.crc32(f"{name}={value}".encode()) % 11)
