@@ -145,6 +145,14 @@ def test_a_plausible_forgery_is_caught_by_a_rerun(guide, entry):
     assert "not the file that made these" in refused(entry, "--rerun", "--benchmark", guide[0])
 
 
+def test_a_rerun_allows_for_another_processors_round_off_and_no_more(guide, entry):
+    words = ("--rerun", "--benchmark", guide[0])
+    forge(entry, lambda t: t.assign(passes=1.01 * t.passes))
+    assert cli("verify", entry, *words).exit_code == 0
+    forge(entry, lambda t: t.assign(passes=1.02 * t.passes))
+    assert "has passes 1.0302, but run again it has 1" in refused(entry, *words)
+
+
 def test_time_is_relative_and_each_entry_is_ranked_where_it_belongs(entry, tmp_path):
     slow, gpu = (shutil.copytree(entry, entry.with_name(name)) for name in ("slow", "gpu"))
     forge(slow, lambda t: t.assign(time=3 * t.time), hardware="<script>alert(1)</script>")

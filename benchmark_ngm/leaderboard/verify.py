@@ -15,6 +15,7 @@ from benchmark_ngm.provenance import source_hash
 SLACK = 1e-13  # Round-off in h, on any machine.
 # Another processor or thread count rounds differently, and iterations amplify that.
 _RERUN_SHARE = 1e-2  # Of the suboptimality.
+_RERUN_PASSES = 2e-2  # A long inner solve can stop a step sooner or later.
 _RERUN_DOWN_TO = 1e-8  # The target: later points decide no rank.
 
 
@@ -125,10 +126,14 @@ def _difference(run: Run, again: Run, optimum: Optimum) -> str | None:
             return (
                 f"run again, it ends after {k} points ({again.stop_reason})" if unproven else None
             )
-        for name in ("epochs", "passes", "value"):
-            ours, theirs = found[name].iloc[k], getattr(point, name)
-            allowed = _RERUN_SHARE * abs(ours - optimum.low) + SLACK if name == "value" else 1e-9
-            if not np.isclose(ours, theirs, rtol=0, atol=allowed, equal_nan=True):
+        fresh = found.iloc[k]
+        allowed = {"epochs": 1e-9, "passes": _RERUN_PASSES * np.nan_to_num(fresh.passes)}
+        # How far the last step overshoots the target is round-off's doing, and decides no rank.
+        if not (point.value <= goal and fresh.value <= goal):
+            allowed["value"] = _RERUN_SHARE * abs(fresh.value - optimum.low) + SLACK
+        for name, slack in allowed.items():
+            ours, theirs = fresh[name], getattr(point, name)
+            if not np.isclose(ours, theirs, rtol=0, atol=slack, equal_nan=True):
                 return f"point {k} has {name} {theirs:.12g}, but run again it has {ours:.12g}"
         if point.value <= goal:
             return None
