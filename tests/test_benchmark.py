@@ -150,6 +150,22 @@ def test_every_peer_reaches_the_optimum(clone, nu):
     assert results.objective_passes.isna().all()
 
 
+def test_a_peers_curve_follows_from_its_seed_and_not_from_what_ran_before(make_clone):
+    def curves(nu):
+        shuffling = ("LIBLINEAR[solver=dual]", "sklearn[solver=saga]", "Cyanure[solver=miso]")
+        words = options("-s", *shuffling) + options("-d", "Bundled[dataset=digits]")
+        results, _ = benchopt_run(make_clone(), *words, "-o", f"*[nu={nu}]", "-r", "2", "-n", "2")
+        results = results[results.p_obj_nu.astype(float) == 0.01]
+        return results.pivot(
+            index=["solver_name", "stop_val"], columns="idx_rep", values="objective_value"
+        )
+
+    alone, after_another_task = curves("0.01"), curves("[0.1,0.01]")
+    np.testing.assert_allclose(alone, after_another_task, rtol=1e-12)
+    seeds_differ = (alone[0] - alone[1]).abs().groupby("solver_name").max() > 1e-9
+    assert seeds_differ.tolist() == [True] * 3
+
+
 def test_peers_that_are_missing_or_unsuited_skip(clone):
     plugin = clone / "solvers" / "cyanure.py"
     plugin.write_text(plugin.read_text().replace('needs = ("cyanure"', 'needs = ("not_here"'))
