@@ -1,4 +1,4 @@
-"""Traces that pin what each method does on (86). `python tests/golden.py NAME` renews one's."""
+"""Traces that pin what each method does. `python tests/golden.py NAME` renews one method's."""
 
 import json
 import sys
@@ -6,13 +6,15 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from forms import case_of, form_id
 from hard_data import correlated_data, hard_data
 from support import problem_of, value_of
 
-from benchmark_ngm.methods import arngm, ggn_score, lbfgs, sgd, storm
+from benchmark_ngm.methods.catalogue import METHODS
 
 STORED = Path(__file__).with_name("stored") / "traces.json"
 ITERATIONS = 12
+PAST_SINGLE_STEPS = 26  # The first 20 iterates of an incremental method are single steps.
 
 _DATA = {
     "tall_dense": lambda: hard_data("plain", "tall_dense", 0),
@@ -32,38 +34,71 @@ _DATA = {
 }
 _NU = {"heavy_columns": 4e-6, "tall_short_rows": 0.1, "long_rows": 1e-4, "correlated": 1.0}
 _NU["handed_over"] = 1e-7
-_OTHERS = {
-    "exponential": (arngm.arngm, arngm.Options("exponential")),
-    "linear-residual": (arngm.arngm, arngm.Options("linear", "residual")),
-    "linear-sampled": (arngm.arngm, arngm.Options("linear", "gradient", "sampled")),
-    "local-empirical": (arngm.arngm, arngm.Options("local", "gradient", "empirical")),
-    "storm-exponential": (storm.storm, storm.Options("exponential")),
-    "storm-linear": (storm.storm, storm.Options("linear")),
-    "ggn_score": (ggn_score.ggn_score, ggn_score.Options(100)),
-    "sgd": (sgd.sgd, sgd.Options()),
-    "lbfgs": (lbfgs.lbfgs, lbfgs.Options()),
+#: The loss, classes, penalty, intercept and layout, then the shape. See `forms.Case`.
+_FORMS = {
+    form_id(form[:5]): form
+    for form in [
+        ("softmax", 3, "l2", False, "dense", (1300, 9)),
+        ("softmax", 3, "pseudo_huber", True, "csr", (1300, 9)),
+        ("logistic", 2, "l2", True, "dense", (1300, 9)),
+        ("logistic", 2, "l2", True, "csr", (700, 150)),
+        ("logistic", 2, "pseudo_huber", False, "dense", (1300, 9)),
+        ("squared", 3, "l2", True, "csr", (1300, 9)),
+        ("own", 2, "l2", True, "csr", (1300, 9)),
+        ("own", 3, "pseudo_huber", False, "dense", (1300, 9)),
+    ]
 }
-_METHODS = {"default": (arngm.arngm, arngm.Options()), **_OTHERS}
-_METHODS["unswept"] = (arngm.arngm, arngm.Options(eta_1=0.1))  # Any option turns the sweeps off.
-_SWEPT = (
-    "wide_sparse",
-    "short_rows",
-    "long_rows",
-    "heavy_columns",
-    "tall_short_rows",
-)
+_INCREMENTAL = {
+    "sgd": ("sgd",),
+    "adam": ("adam",),
+    "svrg": ("svrg",),
+    "saga": ("saga",),
+    "saga-batches": ("saga", 8),
+}
+_OTHERS = {
+    "exponential": ("arngm", "exponential"),
+    "linear-residual": ("arngm", "linear", "residual"),
+    "linear-sampled": ("arngm", "linear", "gradient", "sampled"),
+    "local-empirical": ("arngm", "local", "gradient", "empirical"),
+    "storm-exponential": ("storm", "exponential"),
+    "storm-linear": ("storm", "linear"),
+    "ggn_score": ("ggn_score", 100),
+    "lbfgs": ("lbfgs",),
+    **_INCREMENTAL,
+}
+_METHODS = {"default": ("arngm",), **_OTHERS}
+# Any option turns the dual coordinate ascent off.
+_METHODS["unswept"] = ("arngm", "adaptive", "gradient", "exact", 0.1)
+_SWEPT = ("wide_sparse", "short_rows", "long_rows", "heavy_columns", "tall_short_rows")
 CASES = [f"default/{data}" for data in _DATA] + [f"unswept/{data}" for data in _SWEPT]
 CASES += [f"{method}/{data}" for method in _OTHERS for data in list(_DATA)[:5]]
+CASES += [
+    f"{method}/{form}"
+    for method in _OTHERS
+    for form in _FORMS
+    if not (method == "linear-sampled" and form.startswith("own"))  # That loss draws no labels.
+]
+
+
+def _posed(name):
+    """A problem, and its h in plain NumPy."""
+    if name in _FORMS:
+        case = case_of(*_FORMS[name])
+        return case.problem(), case.value
+    data, nu = _DATA[name](), _NU.get(name, 1e-3)
+    return problem_of(data, nu), lambda theta: value_of(data, nu, theta)
 
 
 def trace(case):
     """Value, epochs and passes of each iteration, until round-off would start to steer the run."""
-    name, layout = case.split("/")
-    data, nu, (method, options) = _DATA[layout](), _NU.get(layout, 1e-3), _METHODS[name]
-    problem, rows = problem_of(data, nu), []
-    iterates = (each for each in method(problem, options, np.random.default_rng(0)) if each.steps)
-    for iterate in islice(iterates, ITERATIONS):
-        rows.append([value_of(data, nu, iterate.theta), problem.epochs, problem.passes])
+    name, posed = case.split("/")
+    (problem, value), (method, *options), rows = _posed(posed), _METHODS[name], []
+    iterates, kind = METHODS[method]
+    steps = (
+        one for one in iterates(problem, kind(*options), np.random.default_rng(0)) if one.steps
+    )
+    for iterate in islice(steps, PAST_SINGLE_STEPS if name in _INCREMENTAL else ITERATIONS):
+        rows.append([float(value(iterate.theta)), problem.epochs, problem.passes])
         if len(rows) > 1 and 0 < rows[-2][0] - rows[-1][0] < 1e-9:
             break
     return rows
