@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from benchmark_ngm.backends import Backend
+from benchmark_ngm.backends import Array, Backend
+from benchmark_ngm.backends.arrays import FULL
 
 MAX_ORDER = 4096  # No larger matrix is ever built: this one takes 128 MB.
-FULL = 0.5  # From this share of non-zeros up, a dense copy takes little more memory than CSR.
 
 # Rough nanoseconds on one core. Only their ratios matter, and only within a factor of two.
 _SPARSE_ENTRY, _DENSE_ENTRY, _ROW = 3, 1.2, 5  # In a product.
@@ -57,7 +57,7 @@ class Shape(NamedTuple):
     on_card: bool = False
 
     @classmethod
-    def of(cls, backend: Backend, outputs: int = 1, intercept: bool = False) -> "Shape":
+    def of(cls, backend: Backend[Array], outputs: int = 1, intercept: bool = False) -> "Shape":
         rows, entries = backend.n_samples, backend.nnz / backend.n_samples + intercept
         columns = backend.n_features + intercept
         return cls(rows, columns, entries, backend.is_sparse, outputs, backend.asynchronous)

@@ -8,10 +8,12 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from benchmark_ngm import core
+
 PACKAGE = Path(__file__).resolve().parent
 RESULTS_FORMAT = 2
 _LIBRARIES = (
-    "benchopt numpy scipy numba scikit-learn torch triton "
+    "benchopt numpy scipy scikit-learn torch triton "
     "liblinear-multicore liblinear-official cyanure"
 )
 # These only read results, so an edit to them reruns nothing.
@@ -29,8 +31,9 @@ def source_hash(*paths: Path) -> str:
 
 @cache
 def code_hash() -> str:
-    """A hash of all in this package that can change a result."""
-    return source_hash(*(p for p in sorted(PACKAGE.glob("[!.]*")) if p.name not in _READERS))[:16]
+    """A hash of all in this package that can change a result, and of the core if that runs."""
+    parts = (path for path in sorted(PACKAGE.glob("[!._]*")) if path.name not in _READERS)
+    return hashlib.sha256((source_hash(*parts) + core.identity()).encode()).hexdigest()[:16]
 
 
 @cache

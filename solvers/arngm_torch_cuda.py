@@ -29,8 +29,6 @@ class Solver(Arngm):
     requirements = ["pip::torch>=2.11"]
     needs = ("torch", "pip install '.[torch]'")
     choices = {**CHOICES, "device": ("cuda", "cpu"), "dtype": ("float64", "float32")}
-    #: Which library ran which passes, for the results' column of this name.
-    kernels = ""
 
     def unsuited(self, X: Any) -> str | None:
         from benchmark_ngm.backends.torch_device import require_device
@@ -61,10 +59,6 @@ class Solver(Arngm):
 
         self._on_card(super().run, callback)
         free_device()
-
-    def get_result(self) -> dict[str, Any]:
-        self.kernels = getattr(self._backend, "ran", self.kernels)
-        return super().get_result()
 
     def _on_card(self, work: Callable[..., None], *arguments: Any) -> None:
         """Running out of the card's memory skips this run alone."""

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, logsumexp, softmax
 from support import dense
 
-from benchmark_ngm.problem.blocks import Blocks
+from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.problem.labels import Labels
 from benchmark_ngm.problem.losses import LOSSES
 

@@ -49,11 +49,11 @@ def _compiled(tmp_path_factory):
     from scipy import sparse
 
     from benchmark_ngm import minimize
-    from benchmark_ngm.backends.cpu import CpuBackend
+    from benchmark_ngm.backends.cpu import cpu_backend
     from benchmark_ngm.data.svmlight import load_file
 
     for X in (np.eye(3), sparse.csr_matrix(np.eye(3))):
-        CpuBackend(X, np.ones(3)).warm_up()
+        cpu_backend(X, np.ones(3)).warm_up()
         for method in ("sgd", "ggn_score"):
             minimize(X, [0, 1, 1], method=method, options={"batch_size": 1}, max_epochs=1)
     minimize(sparse.eye_array(400, format="csr"), np.arange(400) % 2)  # Wide enough for sweeps.

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 
 from benchmark_ngm import Loss
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.data.arrays import canonical
 from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.penalties import penalty_named
@@ -81,7 +81,7 @@ class Case:
 
     def problem(self):
         train = self.data.train
-        return Problem(CpuBackend(train.X, train.y), self.nu, self.form, self.weights)
+        return Problem(cpu_backend(train.X, train.y), self.nu, self.form, self.weights)
 
     def losses(self, theta):
         """Each row's weighted loss, residuals and Q."""

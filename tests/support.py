@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.data.arrays import canonical
 from benchmark_ngm.problem import Problem
 
@@ -27,7 +27,7 @@ def random_data(rows=200, columns=13, density=None, seed=0):
 
 
 def problem_of(data, nu=0.01):
-    return Problem(CpuBackend(data.train.X, data.train.y), nu)
+    return Problem(cpu_backend(data.train.X, data.train.y), nu)
 
 
 def dense(X):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from support import gradient_of, problem_of, random_data, sklearn_optimum, until, value_of
 
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.data.arrays import canonical
 from benchmark_ngm.data.svmlight import load_file
 from benchmark_ngm.methods import storm
@@ -150,7 +150,7 @@ def test_theorem_2_quadratic_convergence_with_zero_residual():
             rows = (X[:, :, None] * slopes[:, None, :]).reshape(150, 12)
             return self.outputs(theta), Linear(backend.like(rows), 1, False).take(None)
 
-    backend = CpuBackend(np.zeros((150, 12)), np.tanh(X @ teacher.reshape(4, 3)) @ a)
+    backend = cpu_backend(np.zeros((150, 12)), np.tanh(X @ teacher.reshape(4, 3)) @ a)
     problem = Problem(backend, 0.0, Form(Squared()), model=Student(backend, 1, False, start))
     iterates = until(arngm, problem, Options("linear", "residual"), 40)
     errors = np.array([np.linalg.norm(iterate.theta - teacher) for iterate in iterates])

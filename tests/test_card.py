@@ -18,7 +18,7 @@ from support import ROOT, benchopt_run, command, options, random_data
 
 from benchmark_ngm import LogisticRegression, minimize
 from benchmark_ngm.api import inputs, modules
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.backends.torch import TorchBackend
 from benchmark_ngm.costs import Shape
 from benchmark_ngm.judge import Judge, judge
@@ -195,7 +195,7 @@ def test_a_module_is_trained_where_it_lies(cuda):
 
 def test_the_papers_schedules_draw_the_rows_that_the_cpu_does():
     data = random_data(3000, 5)
-    backends = (CpuBackend(data.train.X, data.train.y), card_for(data, triton=ON_CUDA))
+    backends = (cpu_backend(data.train.X, data.train.y), card_for(data, triton=ON_CUDA))
     runs = [arngm(Problem(b, 0.01), Options("linear"), np.random.default_rng(3)) for b in backends]
     for on_cpu, on_card in islice(zip(*runs, strict=True), 5):
         assert_allclose(backends[1].to_numpy(on_card.theta), on_cpu.theta, atol=1e-9)

@@ -13,7 +13,7 @@ from scipy import sparse
 from support import dense, problem_of, random_data, until
 
 from benchmark_ngm import minimize
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.costs import Shape
 from benchmark_ngm.data.arrays import canonical
 from benchmark_ngm.data.svmlight import load_file
@@ -61,7 +61,7 @@ def certified(X, y, nu, loss, penalty, intercept):
     data = canonical(X, y)
     form = Form(LOSSES[loss](), penalty_named(penalty, 1.0), intercept)
     form = form.for_classes(len(data.classes), "")
-    problem = Problem(CpuBackend(data.train.X, data.train.y), nu, form)
+    problem = Problem(cpu_backend(data.train.X, data.train.y), nu, form)
     judge, previous = Judge(data, nu, form), math.inf
     for iterate in until(arngm, problem, Options(), 100):
         value = judge.value(iterate.theta)

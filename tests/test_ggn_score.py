@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 from support import until
 
 from benchmark_ngm import costs, linalg, minimize
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.methods import Deferred
 from benchmark_ngm.methods.ggn_score import Options, direction, ggn_score, lazy
@@ -88,7 +88,7 @@ def test_a_system_too_hard_for_cg_is_solved_directly(monkeypatch):
 def test_a_step_on_a_network_is_the_posters(size):
     case = case_of("squared", 3, "pseudo_huber", False, "dense", NARROW)
     form = Form(case.form.loss, case.form.penalty, hidden=3, outputs=3)
-    problem = Problem(CpuBackend(case.data.train.X, case.data.train.y), 0.05, form)
+    problem = Problem(cpu_backend(case.data.train.X, case.data.train.y), 0.05, form)
     theta, rows = problem.start(), np.random.default_rng(0).permutation(30)[:size]
 
     def outputs(theta):

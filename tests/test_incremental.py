@@ -10,7 +10,7 @@ from scipy import sparse
 from support import problem_of, random_data, until
 
 from benchmark_ngm import minimize
-from benchmark_ngm.backends.cpu.sweeper import Sweeper
+from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.methods import incremental, smoothness
 from benchmark_ngm.methods.catalogue import METHODS
@@ -60,7 +60,7 @@ def follows_the_plain_loop(name, case, size, step, count):
 @every_form
 @pytest.mark.parametrize("name", NAMES)
 def test_a_method_follows_a_plain_loop_at_one_pass_a_reading(name, form, monkeypatch):
-    monkeypatch.setattr(incremental, "_SWEEPS_AN_EPOCH", 2)
+    monkeypatch.setattr(incremental, "_ITERATES_AN_EPOCH", 2)
     problem, rows = follows_the_plain_loop(name, case_of(*form), 7, 0.1, 22)
     snapshots = 2 * (name == "svrg")
     assert problem.epochs == problem.passes == pytest.approx(rows / 60 + snapshots)
@@ -68,7 +68,7 @@ def test_a_method_follows_a_plain_loop_at_one_pass_a_reading(name, form, monkeyp
 
 @pytest.mark.parametrize("shrink", [0.0, 1e-60, -0.1])
 def test_lazy_steps_survive_a_penalty_that_wipes_theta_out(shrink, monkeypatch):
-    monkeypatch.setattr(incremental, "_SWEEPS_AN_EPOCH", 0.1)
+    monkeypatch.setattr(incremental, "_ITERATES_AN_EPOCH", 0.1)
     case = Case("logistic", 2, "l2", False, "csr", nu=64.0)
     follows_the_plain_loop("saga", case, 1, (1 - shrink) / 64, 21)
 
@@ -102,12 +102,12 @@ def test_one_long_row_does_not_blow_a_default_step_up(name):
 @pytest.mark.parametrize("form", FORMS[::5], ids=form_id)
 def test_the_expected_smoothness_runs_from_the_worst_rows_to_the_means(form):
     case, rng = case_of(*form), np.random.default_rng(0)
-    bend, penalty = {"logistic": 0.25, "softmax": 0.5}.get(case.loss, 1), 0.05 * (1 + case.huber)
-    worst = bend * (case.w * (case.X**2).sum(1)).max() + penalty
-    mean = bend * np.linalg.eigvalsh(case.X.T * case.w @ case.X / 60)[-1] + penalty
+    bound, penalty = {"logistic": 0.25, "softmax": 0.5}.get(case.loss, 1), 0.05 * (1 + case.huber)
+    worst = bound * (case.w * (case.X**2).sum(1)).max() + penalty
+    mean = bound * np.linalg.eigvalsh(case.X.T * case.w @ case.X / 60)[-1] + penalty
     for size, expected, within in ((1, worst, 1e-12), (60, mean, 0.1)):
         problem = case.problem()
-        found = smoothness.expected(problem, Sweeper(problem, size), size, rng)
+        found = smoothness.expected(problem, RowLoops(problem, size), size, rng)
         assert found == pytest.approx(expected, rel=within)
         assert (problem.epochs, problem.passes) == (0, 1 if size == 1 else 6)
 

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from support import problem_of, random_data, value_of
 
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.data.arrays import canonical
 from benchmark_ngm.judge import judge
 from benchmark_ngm.problem import Problem
@@ -16,18 +16,18 @@ from benchmark_ngm.sampling import batch_size, draw, draw_stratified
 @pytest.mark.parametrize("shape", SHAPES)
 def test_passes_match_numpy(shape, subset, bias):
     data = random_data(*shape)
-    check_passes(CpuBackend(data.train.X, data.train.y), data, subset, bias)
+    check_passes(cpu_backend(data.train.X, data.train.y), data, subset, bias)
 
 
 def test_vector_operations_match_numpy():
     data = random_data(9001, 2)
-    check_vectors(CpuBackend(data.train.X, data.train.y), data.train.y)
+    check_vectors(cpu_backend(data.train.X, data.train.y), data.train.y)
 
 
 def test_loss_is_accurate_at_every_margin():
     sizes = np.concatenate(([0, 1e-300], np.geomspace(1e-12, 290, 400), [1e3, 1e10, 1e300]))
     margins = np.concatenate((sizes, -sizes))
-    problem, one = Problem(CpuBackend(margins[:, None], np.ones(len(margins))), 0), np.ones(1)
+    problem, one = Problem(cpu_backend(margins[:, None], np.ones(len(margins))), 0), np.ones(1)
     losses = [problem.batch([i]).values(one)[0] for i in range(len(margins))]
     assert_allclose(losses, np.logaddexp(0, -margins), rtol=2e-15, atol=1e-129)
     assert_allclose(problem.batch().residuals(one), -expit(-margins), rtol=2e-15, atol=1e-129)

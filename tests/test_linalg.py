@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 from support import dense, problem_of, random_data
 
 from benchmark_ngm import linalg
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.linalg.cg import solve_cg
 from benchmark_ngm.linalg.preconditioners import preconditioner
 from benchmark_ngm.linalg.secants import Secants
-from benchmark_ngm.problem.blocks import Blocks
+from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.problem.curvature import Curvature
 
 
@@ -69,7 +69,7 @@ def test_a_factor_solves_for_vectors_and_matrices(order):
     rng = np.random.default_rng(order)
     root, shifts, v = rng.normal(size=(order, order)), rng.random(order), rng.random((order, 3))
     for shift in (0.5, shifts):
-        inverse, matrix = CpuBackend.factor(root @ root.T, shift), root @ root.T
+        inverse, matrix = cpu_backend.factor(root @ root.T, shift), root @ root.T
         expected = np.linalg.solve(matrix + np.diag(shift * np.ones(order)), v)
         assert_allclose(inverse(v), expected, atol=1e-9)
         assert_allclose(inverse(v[:, 0]), expected[:, 0], atol=1e-9)
@@ -79,13 +79,13 @@ def test_a_factor_solves_for_vectors_and_matrices(order):
 def test_a_failed_factorisation_falls_back_or_says_so(order):
     ones = np.ones(order)
     slightly_indefinite = np.outer(ones, ones) - 1e-9 * np.eye(order)
-    assert_allclose(CpuBackend.factor(slightly_indefinite, 0.0)(ones), 1 / order, rtol=1e-3)
+    assert_allclose(cpu_backend.factor(slightly_indefinite, 0.0)(ones), 1 / order, rtol=1e-3)
     with pytest.raises(FloatingPointError, match="not finite"):
-        CpuBackend.factor(np.diag(np.append(np.nan, ones[1:])), 1.0)
+        cpu_backend.factor(np.diag(np.append(np.nan, ones[1:])), 1.0)
 
 
 def test_secants_give_the_bfgs_inverse_of_the_last_six_pairs():
-    rng, secants = np.random.default_rng(0), Secants(CpuBackend(np.eye(2), None), 9)
+    rng, secants = np.random.default_rng(0), Secants(cpu_backend(np.eye(2), None), 9)
     heights = np.arange(1.0, 10)
     secants.factor(np.ones((9, 9)), heights)
     inverse = np.linalg.inv(1 + np.diag(heights))

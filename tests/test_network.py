@@ -8,7 +8,7 @@ from scipy import sparse
 from support import benchopt_run, dense, options, until
 
 from benchmark_ngm import linalg
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench.local_rate import interpolation, order
 from benchmark_ngm.costs import MAX_ORDER
 from benchmark_ngm.data.arrays import Data, Split
@@ -37,7 +37,7 @@ def network(loss="softmax", rows=12, columns=4, hidden=5, layout="dense", device
         pytest.importorskip("torch")
         from benchmark_ngm.backends.torch import TorchBackend
 
-    backend = TorchBackend(X, y, device, "float64") if device else CpuBackend(X, y)
+    backend = TorchBackend(X, y, device, "float64") if device else cpu_backend(X, y)
     return Problem(backend, NU, form, **more), Judge(Data(Split(X, y, "")), NU, form)
 
 

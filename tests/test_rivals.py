@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from support import ROOT, gradient_of, problem_of, random_data, sklearn_optimum, until, value_of
 
 from benchmark_ngm import minimize
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.methods import Stalled, ggn_score, lbfgs, sgd, storm
 from benchmark_ngm.methods.catalogue import METHODS
@@ -64,7 +64,7 @@ def test_storm_and_lbfgs_solve_every_form(name, within, form):
 def network(layout, hidden=4):
     case = case_of("softmax", 3, "pseudo_huber", False, layout)
     form = Form(case.form.loss, case.form.penalty, hidden=hidden, outputs=3)
-    return Problem(CpuBackend(case.data.train.X, case.data.train.y), 1e-3, form)
+    return Problem(cpu_backend(case.data.train.X, case.data.train.y), 1e-3, form)
 
 
 @pytest.mark.parametrize("layout", ["dense", "csr"])

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from support import problem_of, random_data, value_of
 
 from benchmark_ngm import minimize
-from benchmark_ngm.backends.cpu import CpuBackend, dual
+from benchmark_ngm.backends.cpu import cpu_backend, dual
 from benchmark_ngm.costs import Shape
 from benchmark_ngm.data.arrays import canonical
 from benchmark_ngm.judge import Judge
@@ -60,7 +60,7 @@ def test_sweeps_alone_find_scikit_learns_softmax(intercept):
 @pytest.mark.parametrize("margin", [-40.0, -3.0, 0.0, 0.5, 40.0])
 @pytest.mark.parametrize("reach", [1e-3, 1.0, 1e3, 1e6])
 def test_a_visit_leaves_the_row_its_own_residual(margin, reach):
-    problem = Problem(CpuBackend(sparse.csr_array([[1.0]]), np.ones(1)), 1 / reach)
+    problem = Problem(cpu_backend(sparse.csr_array([[1.0]]), np.ones(1)), 1 / reach)
     kept, theta, order = np.zeros((1, 1)), np.array([margin]), np.zeros(1, np.uint64)
     dual.sweep(problem.backend.X, problem.labels.packed, order, reach, 0.0, kept, theta)
     assert theta[0] == pytest.approx(margin - reach * kept[0, 0])
@@ -75,7 +75,7 @@ def test_the_stepper_goes_on_from_where_slow_sweeps_stop(classes, intercept):
     data = canonical(X, rng.integers(0, classes, 600))
     form = Form(Softmax(), outputs=3) if classes == 3 else Form()
     form = replace(form, fit_intercept=intercept)
-    problem = Problem(CpuBackend(data.train.X, data.train.y), 0.01, form)
+    problem = Problem(cpu_backend(data.train.X, data.train.y), 0.01, form)
     assert describe_plan(problem, Options()) == "dual sweeps, then used columns, then subspace"
     judge, swept = Judge(data, 0.01, form), []
     for iterate in islice(arngm(problem, Options(), np.random.default_rng(0)), 100):
@@ -139,7 +139,7 @@ def test_sweeps_are_planned_by_shape_and_stiffness(shape, stiff, sweeps):
 def test_full_rows_are_solved_in_row_space_however_they_are_stored():
     train = random_data(40, 900).train
     stored = sparse.csr_array(np.where(abs(train.X) > 0.2, train.X, 0))
-    problem = Problem(CpuBackend(stored, train.y), 0.01)
+    problem = Problem(cpu_backend(stored, train.y), 0.01)
     assert describe_plan(problem, Options()).startswith("row space")
     as_csr, as_dense = (minimize(X, train.y, tol=1e-11) for X in (stored, stored.toarray()))
     np.testing.assert_allclose(as_csr.theta, as_dense.theta, atol=1e-9)

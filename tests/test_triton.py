@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from support import ROOT, command, random_data
 
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.backends.torch import TorchBackend
 from benchmark_ngm.problem.labels import Labels
 from benchmark_ngm.problem.losses import LOSSES
@@ -69,7 +69,7 @@ def assert_as_on_the_cpu(X, dtype, indices=None, bias=False, columns=None, scale
     card = TorchBackend(X, y, DEVICE, dtype, triton=True)
     found = results(card, indices, bias, columns, scale)
     assert "Torch" not in card.ran
-    for name, expected in results(CpuBackend(X, y), indices, bias, columns, scale).items():
+    for name, expected in results(cpu_backend(X, y), indices, bias, columns, scale).items():
         error = (1e-12 if dtype == "float64" else 1e-4) * np.abs(expected).max() + 1e-100
         assert_allclose(found[name], expected, rtol=0, atol=error, err_msg=name)
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from benchmark_ngm.api import inputs
 from benchmark_ngm.api.running import Budget, Run
-from benchmark_ngm.backends.cpu.compiling import Floats
+from benchmark_ngm.backends import Floats
 from benchmark_ngm.errors import InputError, as_count, as_number
 from benchmark_ngm.methods.arngm import Options, arngm
 from benchmark_ngm.problem import Form, Problem

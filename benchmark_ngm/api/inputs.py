@@ -1,24 +1,23 @@
 """A caller's arrays in the back ends' form. They are never changed, and copied only to convert."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from benchmark_ngm.backends import Backend
-from benchmark_ngm.backends.cpu import CpuBackend, checks
-from benchmark_ngm.backends.cpu.compiling import Floats, csr_triple, frozen
+from benchmark_ngm.backends import Backend, Floats
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.data.arrays import MAX_CLASSES, MAX_FEATURES
 from benchmark_ngm.errors import InputError, check_choice
-from benchmark_ngm.threads import thread_count
+from benchmark_ngm.threads import blas_threads
 
-_TASK_ENTRIES = 100_000  # Checking fewer does not repay handing them to a thread.
-_WHOLE_FLOATS = 2**53  # Larger integers may be one float.
+_READABLE = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 def as_matrix(X: Any) -> Any:
-    """float64, and C-ordered or CSR with sorted, distinct indices."""
+    """float32 or float64, and C-ordered or CSR with sorted, distinct indices."""
     X = X if sparse.issparse(X) else np.asarray(X)
     if X.ndim != 2 or 0 in X.shape:
         raise InputError(f"X must be a matrix with rows and columns, not of shape {X.shape}.")
@@ -26,22 +25,31 @@ def as_matrix(X: Any) -> Any:
         raise InputError(f"X has {X.shape[1]:,} columns, past the limit of {MAX_FEATURES:,}.")
     if X.dtype.kind == "c":
         raise InputError("X holds complex numbers.")
-    X = _as_floats(X, "X") if isinstance(X, np.ndarray) else _as_csr(X)
-    values = X.reshape(-1) if isinstance(X, np.ndarray) else X.data[: X.nnz]
-    zeros = np.empty(_tasks(values.size))
-    checks.finite(len(zeros), frozen(values), zeros)
-    if sum(zeros.tolist()) != 0:
-        raise InputError("X holds NaN or infinity.")
+    X = _as_dense(X) if isinstance(X, np.ndarray) else _as_csr(X)
+    _require_finite(X.reshape(-1) if isinstance(X, np.ndarray) else X.data[: X.nnz], "X")
     return X
 
 
-def _tasks(entries: int) -> int:
-    return max(1, min(thread_count(), entries // _TASK_ENTRIES))
+def _require_finite(values: NDArray[Any], name: str) -> None:
+    # The sum of squares is the quickest pass that needs no copy, but it may overflow.
+    with np.errstate(all="ignore"), blas_threads():
+        if not (math.isfinite(values @ values) or np.isfinite([values.min(), values.max()]).all()):
+            raise InputError(f"{name} holds NaN or infinity.")
+
+
+def _is_readable(array: NDArray[Any]) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
+def _as_dense(X: NDArray[Any]) -> NDArray[Any]:
+    if X.dtype not in _READABLE:
+        return _as_floats(X, "X")
+    return X if _is_readable(X) else X.copy()
 
 
 def _as_floats(given: Any, name: str) -> Floats:
     try:
-        return np.ascontiguousarray(given, np.float64)
+        return np.require(given, np.float64, "CAE")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from None
 
@@ -49,15 +57,15 @@ def _as_floats(given: Any, name: str) -> Floats:
 def _as_csr(X: Any) -> Any:
     X = X.tocsr()
     parts = (X.indptr, X.indices, X.data)
-    if X.dtype != np.float64 or not all(part.flags.c_contiguous for part in parts):
-        X = X.astype(np.float64)
-    faults = np.ones((_tasks(len(X.indices)), 2), np.int64)
-    if len(X.indptr) == X.shape[0] + 1 and len(X.indices) == len(X.data):
-        checks.structure(len(faults), csr_triple(X), X.shape[1], faults)
-    broken, unsorted = map(any, faults.T.tolist())
-    if broken:
+    if X.dtype not in _READABLE or not all(map(_is_readable, parts)):
+        X = X.astype(X.dtype if X.dtype in _READABLE else np.float64)
+    if not X.indptr.dtype == X.indices.dtype in (np.int32, np.int64):
+        X = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)
+    sized = len(X.indptr) == X.shape[0] + 1 and len(X.indices) == len(X.data)
+    in_range, ascending = cpu_backend(X, np.empty(0)).check_pattern() if sized else (False, False)
+    if not in_range:
         raise InputError("X is not a valid CSR matrix: an index or a row pointer is out of range.")
-    if unsorted:
+    if not ascending:
         X = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape, copy=True)
         X.sum_duplicates()
     return X
@@ -67,13 +75,13 @@ def as_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
     """The sorted classes, and y as ±1 for two or as each class's place for more."""
     if y.ndim != 1:
         raise InputError(f"y must be a vector of labels, not of shape {y.shape}.")
-    if y.dtype.kind in "biuf":  # Two classes need no sort.
-        numbers, signs = frozen(np.ascontiguousarray(y, np.float64)), np.empty(len(y))
-        low, high = checks.signs(numbers, signs)
-        if low >= 0 and max(abs(numbers[low]), abs(numbers[high])) < _WHOLE_FLOATS:
-            return y.take((low, high)), signs
-        if not np.isfinite(numbers).all():
+    if y.dtype.kind in "biuf" and len(y):  # Two classes need no sort.
+        low, high = y.min(), y.max()
+        if not (math.isfinite(low) and math.isfinite(high)):
             raise InputError("y holds NaN or infinity.")
+        is_high = y == high
+        if np.count_nonzero(is_high) + np.count_nonzero(y == low) == len(y) and low != high:
+            return np.array([low, high]), np.subtract(2 * is_high.view(np.int8), 1, dtype=float)
     try:
         classes, places = np.unique(y, return_inverse=True)
     except TypeError:
@@ -117,7 +125,7 @@ def as_weights(given: Any, rows: int) -> Floats | None:
 def backend_on(device: str, X: Any, y: Floats) -> Backend:
     check_choice("device", device, ("cpu", "cuda"))
     if device == "cpu":
-        return CpuBackend(X, y)
+        return cpu_backend(X, y)
     from benchmark_ngm.backends.torch import TorchBackend
 
     return TorchBackend(X, y, device, "float64")

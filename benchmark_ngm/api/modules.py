@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from benchmark_ngm.backends.cpu.compiling import Floats
+from benchmark_ngm.backends import Floats
 from benchmark_ngm.backends.torch import TorchBackend
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.problem import Form, Problem

@@ -3,22 +3,19 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy import sparse
 from torch import Tensor
 
-from benchmark_ngm.backends import cholesky_margins
-from benchmark_ngm.backends.cpu import folding, spans
-from benchmark_ngm.backends.torch_device import Draws, memory_needed, require_device
+from benchmark_ngm.backends.arrays import Floats, Matrix
+from benchmark_ngm.backends.seam import Card, Fit, Targets, cholesky_margins
+from benchmark_ngm.backends.torch_device import Draws, has_triton, memory_needed, require_device
 from benchmark_ngm.backends.torch_rows import TorchRows
-from benchmark_ngm.problem.blocks import Blocks
-from benchmark_ngm.problem.labels import Fit, Labels
+from benchmark_ngm.backends.blocks import Blocks
 
 __all__ = ["TorchBackend", "TorchRows", "memory_needed", "require_device"]
 
@@ -29,47 +26,48 @@ _LONG_SORT = 5000  # Past 4,096 elements Torch sorts with other kernels.
 _NOT_DEFINITE = "the curvature is not finite, or not positive semi-definite"
 
 
-class TorchBackend:
+class TorchBackend(Card[Tensor]):
     """Copies X and y to the device. Nothing else is computed before a method asks for it."""
 
     def __init__(
-        self, X: Any, y: NDArray[np.float64], device: str, dtype: str, triton: bool | None = None
+        self, X: Matrix, y: Floats, device: str, dtype: str, triton: bool | None = None
     ) -> None:
-        """Triton is used on a card, if it is installed. On the CPU it needs its interpreter."""
+        """Triton is used on a card, if it works there. On the CPU it needs its interpreter."""
         require_device(device, X, dtype)
+        super().__init__(X)
         self.device, self.dtype = torch.device(device), getattr(torch, dtype)
-        self.n_samples, self.n_features = X.shape
-        self.nnz, self.is_sparse = int(X.size), bool(sparse.issparse(X))
         self.eps = torch.finfo(self.dtype).eps
         self.asynchronous = device == "cuda"
-        self.host, self.y, self._given = X, self.send(y), (y, device, dtype, triton)
+        self.y, self._given = self.send(y), (y, device, dtype, triton)
         self.X: Any = (
             tuple(map(self.send, (X.indptr, X.indices, X.data))) if self.is_sparse else self.send(X)
         )
         self._ran: dict[str, set[str]] = {"Triton": set(), "Torch": set()}
         self._awaited: list[tuple[tuple[Tensor, ...], Callable[[list[float]], None]]] = []
-        self._kernels = None
-        if triton or (triton is None and device == "cuda" and find_spec("triton")):
+        self._triton = None
+        if triton or (triton is None and device == "cuda" and has_triton()):
             from benchmark_ngm.backends.cuda.rows import Kernels
 
-            self._kernels = Kernels(self.X, self.n_features)
+            self._triton = Kernels(self.X, self.n_features)
         self.synchronize()
 
-    def like(self, X: Any) -> "TorchBackend":
-        return TorchBackend(X, *self._given)
+    def like(self, X: Matrix) -> Self:
+        return type(self)(X, *self._given)
 
     def take(self, indices: Any, bias: bool = False) -> TorchRows:
-        rows = self._kernels and self._kernels.take(self, indices, bias)
+        rows = self._triton and self._triton.take(self, indices, bias)
         return rows or TorchRows(self, indices, bias)
 
     def note(self, name: str, library: str) -> None:
         self._ran[library].add(name)
 
     @property
-    def ran(self) -> str:
+    def kernels(self) -> str:  # type: ignore[override]
         """Which library has run which passes."""
         used = {library: ", ".join(sorted(names)) for library, names in self._ran.items() if names}
         return "; ".join(f"{library}: {names}" for library, names in used.items())
+
+    ran = kernels  # The name that the plugin in a folder laid out by release 0.2 asks for.
 
     def zeros(self, *shape: int) -> Tensor:
         return torch.zeros(shape, dtype=self.dtype, device=self.device)
@@ -96,7 +94,7 @@ class TorchBackend:
         return torch.as_tensor(given, dtype=self.dtype, device=self.device)
 
     @staticmethod
-    def to_numpy(array: Tensor) -> NDArray[np.float64]:
+    def to_numpy(array: Tensor) -> Floats:
         return array.cpu().numpy().astype(np.float64, copy=False)
 
     def fetch(self, *scalars: Tensor) -> list[float]:
@@ -115,42 +113,21 @@ class TorchBackend:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
-    def dot(self, a: Tensor, b: Tensor) -> Tensor:
-        return torch.dot(a, b)
+    def dot(self, x: Tensor, y: Tensor) -> Tensor:
+        return torch.dot(x, y)
 
-    def mix(self, a: NDArray[np.float64], basis: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
-        step = self.send(a) @ basis
-        return step, start + step
+    def combine(self, a: float | Tensor, x: Tensor, b: float | Tensor, y: Tensor) -> None:
+        if isinstance(b, Tensor) or b != 1:
+            y.mul_(b)
+        if isinstance(a, Tensor):
+            y.addcmul_(x, a)
+        else:
+            y.add_(x, alpha=a)
 
-    # These two are in float64 whatever the dtype: the host solves a nearly singular system.
-    def inner(self, basis: Tensor, last: Tensor, v: Tensor) -> NDArray[np.float64]:
-        v, basis, last = v.double(), basis[:, : len(v)].double(), last[None, : len(v)].double()
-        return self.to_numpy(torch.cat((basis @ v, last @ v)))
-
-    def project(self, basis: Tensor, blocks: Blocks, v: Tensor) -> NDArray[np.float64]:
-        basis = basis.double()
-        matrix = (basis * blocks.diagonal.reshape(-1)) @ basis.T
-        if blocks.vectors is not None:
-            shaped = basis.reshape(len(basis), *blocks.diagonal.shape)
-            along = torch.einsum("mik,irk->mir", shaped, blocks.vectors.double()).flatten(1)
-            matrix += (along * blocks.factors.reshape(-1)) @ along.T
-        return self.to_numpy(torch.column_stack((matrix, basis @ v.reshape(-1).double())))
-
-    def pack(self, labels: Labels) -> Any:
-        return self._kernels and self._kernels.pack(labels)
-
-    def measure(self, labels: Labels, z: Tensor) -> Fit | None:
-        fit = self._kernels.measure(labels, z) if self._kernels else None
-        self.note("loss" if labels.kind else "loss on the host", "Triton" if fit else "Torch")
-        return fit
-
-    def cg_advance(self, alpha: Tensor, p: Tensor, ap: Tensor, x: Tensor, r: Tensor) -> Tensor:
-        x.addcmul_(p, alpha)
-        r.addcmul_(ap, alpha, value=-1)
-        return torch.dot(r, r)
-
-    def cg_turn(self, beta: Tensor, z: Tensor, p: Tensor) -> None:
-        p.mul_(beta).add_(z)
+    def measure(self, targets: Targets, z: Tensor) -> Fit:
+        fit = self._triton.measure(targets, z) if self._triton else None
+        self.note("loss" if targets.name else "loss on the host", "Triton" if fit else "Torch")
+        return fit or super().measure(targets, z)
 
     def factor(self, matrix: Tensor, shift: float | Tensor) -> Callable[[Tensor], Tensor]:
         # A float32 matrix is factored in float64, so only its own rounding needs a margin.
@@ -174,7 +151,7 @@ class TorchBackend:
         solved = torch.linalg.solve_triangular(lower.T, half, upper=True)
         return solved.reshape(v.shape).to(self.dtype).contiguous()
 
-    def warm_up(self, outputs: int = 1) -> None:
+    def warm_up(self) -> None:
         """Compile each pass, create the handles of cuBLAS, cuSPARSE and cuSOLVER, and load kernels.
 
         CUDA loads a kernel at its first use. So this takes the real data, which chooses the tiles.
@@ -182,21 +159,15 @@ class TorchBackend:
         few, v = self.take(np.arange(min(2, self.n_samples))), self.zeros(self.n_features)
         w = few.margins(v)
         g, alpha = few.transposed(w, 1.0, 1.0, v), self.dot(v, v)
-        self.cg_advance(alpha, g, few.product(w, v, 1.0), v, few.diagonal(w))
-        self.cg_turn(alpha, g, v)
+        self.combine(alpha, few.product(Blocks(w), v, 1.0), alpha, g)
+        self.combine(1.0, few.diagonal(w), 1.0, g)
         few.add_rows(self.factor(few.row_gram(), 1.0)(w), v)
-        self.measure(Labels.logistic(self, w), w)
         for order in (1, 64, _BATCHED_ORDER + 1):  # One for each way to form and to factor it.
             gram = few.gram(w, np.arange(min(order, self.n_features)))
             self.factor(gram, 1.0)(gram[0])
         for dtype in (torch.int32, torch.int64):
             torch.sort(self.zeros(_LONG_SORT).to(dtype), stable=True)
-        self.inner(v[None], *self.mix(np.ones(1), v[None], v))
-        self.project(v[None], Blocks(v), v)
         self.fetch(alpha)
-        spans.warm_up()
-        if self.is_sparse and not self.asynchronous:
-            folding.warm_up(self.host)
         for names in self._ran.values():
             names.clear()
 

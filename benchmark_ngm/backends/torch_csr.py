@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmark_ngm.backends import Indices
+from benchmark_ngm.backends.arrays import Indices
 
 _PAIRS = 2**23  # Products that a Gram matrix holds at once, at about 50 bytes each.
 

@@ -1,6 +1,8 @@
 """The device itself: whether it is there, whether the data fits, and random draws made on it."""
 
 import gc
+import warnings
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -37,8 +39,29 @@ def require_device(device: str, X: Any, dtype: str) -> str:
     return torch.cuda.get_device_name()
 
 
+@cache
+def has_triton() -> bool:
+    """Whether Triton can run a kernel on the card. Its first launch needs a C compiler."""
+    if not find_spec("triton"):
+        return False
+    try:
+        from benchmark_ngm.backends.cuda.losses import try_launch
+
+        try_launch("cuda")
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:  # Triton lets through whatever its compiler or its driver raises.
+        warnings.warn(
+            f"Triton cannot run a kernel ({error}), so Torch's slower operations take its place. "
+            "It needs a C compiler and Python's headers.",
+            stacklevel=2,
+        )
+        return False
+    return True
+
+
 def free_device() -> None:
-    """A problem and its batches refer to each other, so only the collector lets their data go."""
+    """The traceback of a failed run holds tensors in a cycle, which only the collector frees."""
     gc.collect()
     torch.cuda.empty_cache()
 
@@ -47,7 +70,7 @@ def memory_needed(X: Any, dtype: str) -> int:
     """Bytes, for a linear model of one output. Torch's own passes copy batches and transposes."""
     size, is_sparse = np.dtype(dtype).itemsize, sparse.issparse(X)
     entry = size + X.indices.itemsize if is_sparse else size
-    if not find_spec("triton"):
+    if not has_triton():
         entry = 3 * entry + _SORTED_ENTRY if is_sparse else 2 * entry
     return int(entry * X.size + _VECTORS * size * sum(X.shape))
 

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from benchmark_ngm.backends import Indices
+from benchmark_ngm.backends.arrays import Indices
+from benchmark_ngm.backends.seam import Rows
 from benchmark_ngm.backends.torch_csr import DeviceCsr
-from benchmark_ngm.problem.blocks import Blocks
-from benchmark_ngm.problem.labels import Labels
 
 if TYPE_CHECKING:
     from benchmark_ngm.backends.torch import TorchBackend
@@ -17,15 +16,14 @@ if TYPE_CHECKING:
 _DENSE_ENTRIES = 2**25  # Of a temporary made from dense rows.
 
 
-class TorchRows:
-    """Rows gathered on the device, once a pass needs them. See `backends.Rows` for the passes."""
+class TorchRows(Rows[Tensor]):
+    """Rows gathered on the device, once a pass needs them. See `Rows` for the passes."""
 
-    def __init__(self, backend: "TorchBackend", indices: Any, bias: bool) -> None:
-        self._backend, self._indices, self._bias = backend, indices, bias
+    backend: "TorchBackend"
 
     @cached_property
     def _gathered(self) -> Any:
-        backend, rows = self._backend, self._indices
+        backend, rows = self.backend, self.indices
         if not backend.is_sparse:
             return backend.X if rows is None else backend.X[backend.send(rows)]
         # A new wrapper each time: a transpose built in one run must not serve the next.
@@ -34,54 +32,37 @@ class TorchRows:
         return X if rows is None else X.take(_on_host(rows))
 
     def _read(self, name: str) -> Any:
-        self._backend.note(name, "Torch")
+        self.backend.note(name, "Torch")
         return self._gathered
 
-    def fuses(self, labels: Labels) -> bool:
-        return False
-
-    def gradient(
-        self, labels: Labels, theta: Tensor, scale: float, shift: float
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        raise NotImplementedError
-
-    def losses(self, labels: Labels, *thetas: Tensor) -> list[Tensor]:
-        raise NotImplementedError
-
-    def product(self, weights: Tensor, v: Tensor, shift: float) -> Tensor:
-        return self.transposed(weights * self.margins(v), 1.0, shift, v)
-
-    def margins(self, v: Tensor) -> Tensor:
+    def margins(self, V: Tensor) -> Tensor:
         X = self._read("margins")
-        return (X @ v[:-1]).add_(v[-1]) if self._bias else X @ v
+        return (X @ V[:-1]).add_(V[-1]) if self.bias else X @ V
 
     def _with_bias(self, sums: Tensor, weights: Tensor) -> Tensor:
-        return torch.cat((sums, weights.sum(0)[None])) if self._bias else sums
+        return torch.cat((sums, weights.sum(0)[None])) if self.bias else sums
 
     def _column_sums(self, coefficients: Tensor) -> Tensor:
         return self._with_bias(self._read("transposed").T @ coefficients, coefficients)
 
-    def transposed(self, coefficients: Tensor, scale: float, shift: float, v: Tensor) -> Tensor:
-        return (self._column_sums(coefficients) * scale).add_(v, alpha=shift)
-
-    def add_rows(self, coefficients: Tensor, out: Tensor) -> None:
-        out += self._column_sums(coefficients)
+    def transposed(self, U: Tensor, scale: float, shift: float | Tensor, V: Tensor) -> Tensor:
+        return shifted(self._column_sums(U) * scale, shift, V)
 
     def diagonal(self, weights: Tensor) -> Tensor:
         X = self._read("diagonal")
-        if self._backend.is_sparse:
+        if self.backend.is_sparse:
             sums = X.T.with_values(X.T.values.square()) @ weights
         else:
             sums = sum(block.square().T @ w for block, w in _blocks(X, weights))
         return self._with_bias(sums, weights)
 
-    def gram(self, weights: Tensor, columns: Any) -> Any:
-        backend, X = self._backend, self._read("gram")
+    def gram(self, weights: Tensor, columns: Any = None, rough: bool = False) -> Any:
+        backend, X = self.backend, self._read("gram")
         if backend.is_sparse:
             return self._sparse_gram(X, weights, None if columns is None else _on_host(columns))
         out = 0
         for block, w in _blocks(X, weights):
-            if self._bias:
+            if self.bias:
                 block = torch.nn.functional.pad(block, (0, 1), value=1.0)
             if columns is not None:
                 block = block[:, backend.send(columns)]
@@ -89,31 +70,25 @@ class TorchRows:
         return out
 
     def _sparse_gram(self, X: DeviceCsr, weights: Tensor, columns: Indices | None) -> Tensor:
-        if not self._bias or (columns is not None and columns[-1] < X.shape[1]):
+        if not self.bias or (columns is not None and columns[-1] < X.shape[1]):
             return (X if columns is None else X.keep_columns(columns)).gram(weights)
         border = self._column_sums(weights)
-        border = border if columns is None else border[self._backend.send(columns)]
-        out = self._backend.zeros(len(border), len(border))
+        border = border if columns is None else border[self.backend.send(columns)]
+        out = self.backend.zeros(len(border), len(border))
         if len(border) > 1:
             out[:-1, :-1] = (X if columns is None else X.keep_columns(columns[:-1])).gram(weights)
         out[-1], out[:, -1] = border, border
         return out
 
-    def block_gram(self, blocks: Blocks) -> Tensor:
-        d, u, c = blocks.parts()
-        count, n = d.shape[1], self._backend.n_features + self._bias
-        out = self._backend.zeros(n, count, n, count)
-        for k in range(count):
-            for other in range(k + 1):
-                weights = (c * u[:, :, k] * u[:, :, other]).sum(1) + (k == other) * d[:, k]
-                out[:, k, :, other] = out[:, other, :, k] = self.gram(weights, None)
-        return out.view(n * count, n * count)
-
     def row_gram(self, scales: Tensor | None = None) -> Tensor:
         X = self._read("row_gram")
         own = None if scales is None else scales[: X.shape[1]]
-        out = X.T.gram(own) if self._backend.is_sparse else (X if own is None else X * own) @ X.T
-        return out.add_(1.0 if scales is None else scales[-1]) if self._bias else out
+        out = X.T.gram(own) if self.backend.is_sparse else (X if own is None else X * own) @ X.T
+        return out.add_(1.0 if scales is None else scales[-1]) if self.bias else out
+
+
+def shifted(sums: Tensor, shift: float | Tensor, V: Tensor) -> Tensor:
+    return sums.addcmul(shift, V) if isinstance(shift, Tensor) else sums.add(V, alpha=shift)
 
 
 def _blocks(X: Tensor, weights: Tensor) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench import median_seconds, ms, print_machine, print_row
 from benchmark_ngm.data.arrays import Split
 from benchmark_ngm.data.simulated import load_simulated
@@ -23,7 +23,7 @@ EPOCHS = 3
 
 
 def ours(name: str, train: Split, nu: float, epochs: float) -> None:
-    problem, (method, options) = Problem(CpuBackend(train.X, train.y), nu), METHODS[name]
+    problem, (method, options) = Problem(cpu_backend(train.X, train.y), nu), METHODS[name]
     for _ in method(problem, options(), np.random.default_rng(0)):
         if problem.epochs >= epochs:
             return

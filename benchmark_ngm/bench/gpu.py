@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 from benchmark_ngm.backends import Array, Backend
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.backends.torch import TorchBackend
 from benchmark_ngm.backends.torch_device import free_device, require_device
 from benchmark_ngm.bench import TARGET, median_seconds, ms, print_machine, print_row
@@ -208,7 +208,7 @@ def main(device: str, fraction: float, shapes: tuple[str, ...], tests: bool) -> 
                 plan = describe_plan(Problem(race.card, NU), Options())
                 notes.append(f"{shape}: {plan}. {race.card.ran}.")
                 pass_rows.append([shape, *race.pass_cells(speed)])
-                host = CpuBackend(race.data.train.X, race.data.train.y)
+                host = cpu_backend(race.data.train.X, race.data.train.y)
                 rivals = (race.seconds(by_arngm, host), race.seconds(by_torch_lbfgs, race.card))
                 cells = [*(_beside(each, ours) for each in rivals), _cuml_cell(race, ours)]
             print_row(shape, ms(ours) if ours < math.inf else "not reached", *cells)

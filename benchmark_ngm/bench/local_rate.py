@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 from benchmark_ngm import linalg, minimize
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench import print_row
 from benchmark_ngm.data.arrays import Split
 from benchmark_ngm.data.bundled import NAMES, load_bundled
@@ -52,7 +52,7 @@ def interpolation(data: Split, seed: int) -> list[float]:
 
 def to_the_letter(data: Split, seed: int, iterations: int = 20) -> float:
     """The last ‖∇h‖ on (86), with no √b in λ and every step taken."""
-    problem, rng = Problem(CpuBackend(data.X, data.y), 0.01), np.random.default_rng(seed)
+    problem, rng = Problem(cpu_backend(data.X, data.y), 0.01), np.random.default_rng(seed)
     theta, damping, rows = problem.start(), math.inf, problem.n_samples
     for k in range(iterations):
         size = batch_size("local", k, 1 / damping, rows)

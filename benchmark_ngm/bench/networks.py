@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench import print_machine, print_row
 from benchmark_ngm.data.arrays import Data
 from benchmark_ngm.data.bundled import NAMES, load_bundled
@@ -43,7 +43,7 @@ class Task:
         self._judge = Judge(data, NU, self._form)
 
     def _problem(self) -> Problem:
-        return Problem(CpuBackend(self._train.X, self._train.y), NU, self._form, seed=self._seed)
+        return Problem(cpu_backend(self._train.X, self._train.y), NU, self._form, seed=self._seed)
 
     def arngm(self, epochs: float = EPOCHS) -> list[Reached]:
         """Every iterate within the budget."""

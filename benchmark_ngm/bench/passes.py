@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from benchmark_ngm.backends import Backend
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench import PAPER_SHAPES, median_seconds, ms, print_machine, print_row
 from benchmark_ngm.data.arrays import Split, arrays_of
 from benchmark_ngm.data.simulated import simulate
@@ -51,7 +51,7 @@ def pass_row(shape: str, train: Split, backend: Backend, bytes_per_second: float
 @click.command(help=__doc__)
 def main() -> None:
     print_machine()
-    speed = bandwidth(CpuBackend(np.eye(2), np.ones(2)))
+    speed = bandwidth(cpu_backend(np.eye(2), np.ones(2)))
     print(
         f"Memory delivers {speed / 1e9:.1f} GB/s. Times are in ms, and as multiples of the floor.\n"
     )
@@ -59,7 +59,7 @@ def main() -> None:
     for shape in PAPER_SHAPES:
         train = simulate(shape).train
         with blas_threads():
-            print_row(*pass_row(shape, train, CpuBackend(train.X, train.y), speed))
+            print_row(*pass_row(shape, train, cpu_backend(train.X, train.y), speed))
 
 
 if __name__ == "__main__":

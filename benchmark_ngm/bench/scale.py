@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench import PAPER_SHAPES, ms, print_machine, print_row
 from benchmark_ngm.bench.memory import in_new_process
 from benchmark_ngm.data.arrays import arrays_of
@@ -28,8 +28,8 @@ METHODS: dict[str, tuple[Callable[..., Iterator[Iterate]], Any]] = {
 def seconds_per_epoch(name: str, shape: str, fraction: float, nu: float | None) -> float:
     """Over 10 epochs, or as much of them as fits in 15 seconds. nu=None is 1/N."""
     train, (method, options) = load_simulated(shape, fraction).train, METHODS[name]
-    CpuBackend(train.X[:64], train.y[:64]).warm_up()
-    problem = Problem(CpuBackend(train.X, train.y), nu or 1 / len(train.y))
+    cpu_backend(train.X[:64], train.y[:64]).warm_up()
+    problem = Problem(cpu_backend(train.X, train.y), nu or 1 / len(train.y))
     with blas_threads():
         start = time.perf_counter()
         for _ in method(problem, options, np.random.default_rng(0)):

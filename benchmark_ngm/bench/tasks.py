@@ -9,7 +9,7 @@ from typing import Any
 import click
 import numpy as np
 
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench import TARGET
 from benchmark_ngm.data.arrays import Data, Split
 from benchmark_ngm.data.cache import cache_folder
@@ -51,7 +51,7 @@ class Task:
     @cached_property
     def target(self) -> float:
         """The value of h at relative suboptimality 1e-8."""
-        problem = Problem(CpuBackend(self.X, self.y), self.nu, self.form)
+        problem = Problem(cpu_backend(self.X, self.y), self.nu, self.form)
         low, high = reference_solve(problem, self._judge)
         allowed = TARGET * (math.log(max(2, self.form.outputs)) - low)
         if not high - low < allowed / 100:

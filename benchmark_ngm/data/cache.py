@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from benchmark_ngm import core
 from benchmark_ngm.data.arrays import Data, Split, arrays_of
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.provenance import source_hash
@@ -35,7 +36,7 @@ def cached(name: str, stamp: str, build: Callable[[], Data]) -> Data:
     from filelock import FileLock
 
     entry = cache_folder() / hashlib.sha256(os.fsencode(name)).hexdigest()[:24]
-    stamp = f"{FORMAT} {source_hash(Path(__file__).parent)} {stamp}"
+    stamp = f"{FORMAT} {source_hash(Path(__file__).parent)} {core.identity()} {stamp}"
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.with_suffix(".lock")):

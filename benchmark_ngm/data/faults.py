@@ -13,13 +13,16 @@ _GLUED = re.compile(r"(?<=\s)([0-9]{1,9}):([^\s:]+):")
 _LINE = "'label index:value ...'"
 
 
+def words_of(line: str) -> list[bytes]:
+    return _PADDED.sub(rb"\1", line.partition("#")[0].encode()).split()
+
+
 def fault_of(line: str) -> str | None:
-    text = line.partition("#")[0]
-    if not (tokens := _PADDED.sub(rb"\1", text.encode()).split()):
+    if not (tokens := words_of(line)):
         return None
     label, *pairs = tokens
     if not _NUMBER.fullmatch(label):
-        return f"not LIBSVM format: {_instead_of_a_row(text, label)}"
+        return f"not LIBSVM format: {_instead_of_a_row(line.partition('#')[0], label)}"
     if not math.isfinite(float(label)):
         return f"the label {_show(label)} is not finite"
     if pairs and pairs[0].startswith(b"qid:"):

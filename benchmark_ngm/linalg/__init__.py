@@ -1,13 +1,15 @@
 """The damped system (F + diag(shift)) x = g: in the primal, in the dual, or by CG."""
 
 import math
+from functools import partial
 
 from benchmark_ngm.backends import Array, namespace
 from benchmark_ngm.costs import Costs
-from benchmark_ngm.linalg.cg import solve_cg
-from benchmark_ngm.linalg.preconditioners import Preconditioner, preconditioner
+from benchmark_ngm.linalg.cg import Operator, conjugate_gradients
+from benchmark_ngm.linalg.preconditioners import preconditioner
 from benchmark_ngm.problem.curvature import Curvature
 
+_TOLERANCE = 1e-9
 _CG_TRIAL = 30  # Products. CG is not tried where a direct solve costs fewer.
 _CG_LIMIT = 10_000
 # The dual form divides by the shift, and then subtracts: it loses a factor ‖F‖/shift of accuracy.
@@ -22,16 +24,26 @@ def solver_for(costs: Costs) -> str:
     return "primal" if costs.primal <= costs.dual else "dual"
 
 
-def solve(curvature: Curvature, shift: float | Array, g: Array, tolerance: float = 1e-9) -> Array:
-    """Solve to a relative residual of `tolerance`, in the way that the shape makes cheapest."""
+def solve(curvature: Curvature, shift: float | Array, g: Array) -> Array:
+    """Solve to a relative residual of 1e-9, in the way that the shape makes cheapest."""
     costs = curvature.problem.model.costs(curvature.batch.size)
     if solver_for(costs) == "cg":
         limit = int(min(costs.direct_in_products, _CG_LIMIT))
-        precondition = preconditioner(curvature, shift)
-        x, converged = solve_cg(curvature, shift, g, precondition, tolerance, limit)
+        x, converged = solve_cg(curvature, shift, g, preconditioner(curvature, shift), limit)
         if converged or math.isinf(costs.direct_in_products):
             return x
     return (solve_primal if costs.primal <= costs.dual else solve_dual)(curvature, shift, g)
+
+
+def solve_cg(
+    curvature: Curvature, shift: float | Array, g: Array, precondition: Operator, max_steps: int
+) -> tuple[Array, bool]:
+    """Returns x, and whether it met the tolerance."""
+    multiply = partial(curvature.product, shift=shift)
+    x, _, converged = conjugate_gradients(
+        curvature.backend, multiply, precondition, g, _TOLERANCE, max_steps, strict=True
+    )
+    return x, converged
 
 
 def solve_primal(curvature: Curvature, shift: float | Array, g: Array) -> Array:
@@ -53,13 +65,13 @@ def solve_dual(curvature: Curvature, shift: float | Array, g: Array) -> Array:
             return x
     # An intercept or a huge column has too small a shift. The dual of a system with that shift
     # raised is close enough for CG to finish in a few steps.
-    heights = curvature.diagonal()
-    if heights is None:
-        heights = _sandwich(root, curvature.row_gram()).trace() + 0 * g
-    raised = shift + heights / _NEEDS_FLOOR + backend.eps**4
+    diagonal = curvature.diagonal()
+    if diagonal is None:
+        diagonal = _sandwich(root, curvature.row_gram()).trace() + 0 * g
+    raised = shift + diagonal / _NEEDS_FLOOR + backend.eps**4
     kernel = _sandwich(root, curvature.row_gram(1 / raised))
     inverse = _woodbury(curvature, root, kernel, 1.0, raised)
-    return solve_cg(curvature, shift, g, inverse, 1e-9, _FLOORED_STEPS)[0]
+    return solve_cg(curvature, shift, g, inverse, _FLOORED_STEPS)[0]
 
 
 def _sandwich(root: Array, gram: Array) -> Array:
@@ -73,7 +85,7 @@ def _sandwich(root: Array, gram: Array) -> Array:
 
 def _woodbury(
     curvature: Curvature, root: Array, kernel: Array, unit: float, shift: float | Array
-) -> Preconditioner:
+) -> Operator:
     """With D = diag(shift) and Q = SSᵀ: Dx = v − JᵀS(I + SᵀJD⁻¹JᵀS)⁻¹SᵀJD⁻¹v.
 
     `kernel` is `unit` times SᵀJD⁻¹JᵀS.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from benchmark_ngm.backends import Array, Indices
+from benchmark_ngm.backends import Array, Blocks, Indices
 from benchmark_ngm.costs import Shape
 from benchmark_ngm.problem.batch import Batch
 from benchmark_ngm.problem.curvature import Columns, Curvature

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from benchmark_ngm.backends import Array, Scalar, namespace
+from benchmark_ngm.backends import Array, namespace
 from benchmark_ngm.linalg.preconditioners import Preconditioner, is_clustered
 from benchmark_ngm.problem.curvature import Columns, Curvature
 
@@ -11,30 +11,6 @@ _CLUSTER_SHARE = 0.01  # Of the diagonal: it still evens out wild scales, and ke
 _BLOCK_ORDER = 256  # Columns. A larger block's two triangular solves would outlast a product.
 _SHORT_ROW = 32  # Entries. The block costs their square, and the longest row holds up the rest.
 _BLOCK_ROWS = 2**18  # Of the sample that gives the block: a thousand for each column.
-
-
-def cg_steps(
-    curvature: Curvature, shift: float | Array, g: Array, precondition: Preconditioner, steps: int
-) -> tuple[Array, Scalar]:
-    """x after exactly so many steps from 0, and the square of its relative residual.
-
-    Once the residual is down to round-off, steps have length 0.
-    """
-    backend = curvature.backend
-    x, p = curvature.problem.zeros(), precondition(g)
-    size = abs(backend.dot(g, p)) ** 0.5 + _TINY
-    r, p = g / size, p / size
-    rz = backend.dot(r, p)
-    for _ in range(steps):
-        ap = curvature.product(p, shift)
-        bend = backend.dot(p, ap)
-        alpha = ((rz > backend.eps) & (bend > 0)) * rz / (abs(bend) + _TINY)
-        x.addcmul_(p, alpha)
-        r.addcmul_(ap, alpha, value=-1)
-        z, previous = precondition(r), rz
-        rz = backend.dot(r, z)
-        backend.cg_turn((alpha > 0) * rz / (abs(previous) + _TINY), z, p)
-    return size * x, rz
 
 
 def preconditioner(

@@ -26,6 +26,8 @@ class Iterate:
     grad_norm: float = math.nan
     #: A rough ‖∇h‖. While it is above the tolerance, `minimize` does not evaluate θ.
     grad_guess: float = math.nan
+    #: ∇h itself, if the method has it.
+    grad: Array = None
 
 
 class Deferred(Iterate):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array
-from benchmark_ngm.backends.cpu.sweeper import Sweeper, can_sweep
+from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.methods import Iterate, incremental
 from benchmark_ngm.problem import Problem
 
@@ -22,12 +22,11 @@ class Options(incremental.Options):
 
 def adam(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
     size, step = min(options.batch_size, problem.n_samples), options.step_size or STEP
-    sweeper = Sweeper(problem, size) if can_sweep(problem) and problem.labels.kind else None
-    theta, moments = problem.start(), problem.backend.zeros(3, problem.n_parameters)
+    loops = RowLoops(problem, size) if RowLoops.suit(problem) else None
+    theta, moments = problem.start(), problem.backend.zeros(2, problem.n_parameters)
     for rows, steps, done in incremental.reshuffled(problem, size, rng, dense=True):
-        if sweeper:
-            constants = (BETA_1, BETA_2, EPSILON, done)
-            sweeper.adam(rows, np.full(steps, step), theta, moments, constants)
+        if loops:
+            loops.adam(rows, np.full(steps, step), theta, moments, (BETA_1, BETA_2, EPSILON), done)
         else:
             for t in range(steps):
                 g = problem.batch(rows[t * size : (t + 1) * size]).evaluate(theta).grad

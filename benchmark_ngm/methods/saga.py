@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from benchmark_ngm.backends.cpu.sweeper import Memory
+from benchmark_ngm.backends.numpy_loops import Table
 from benchmark_ngm.methods import Iterate, incremental, smoothness
 from benchmark_ngm.methods.incremental import Options
 from benchmark_ngm.problem import Problem
@@ -19,10 +19,10 @@ def saga(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate
     r̃ holds each row's last residuals, 0 at first, and g̃ is Xᵀr̃/N on all the rows.
     """
     size = min(options.batch_size, problem.n_samples)
-    sweeper = incremental.sweeper_for("saga", problem, size)
-    step = options.step_size or STEP / smoothness.expected(problem, sweeper, size, rng)
-    theta, table = problem.start(), np.zeros(problem.n_samples * problem.form.outputs)
-    memory = Memory(table, problem.zeros(), renews=True)
+    loops = incremental.loops_for("saga", problem, size)
+    step = options.step_size or STEP / smoothness.expected(problem, loops, size, rng)
+    theta, residuals = problem.start(), np.zeros(problem.n_samples * problem.form.outputs)
+    table = Table(loops.shaped(residuals), loops.shaped(problem.zeros()), renews=True)
     for rows, steps, _ in incremental.independent(problem, size, rng):
-        sweeper.descend(rows, np.full(steps, step), theta, memory)
+        loops.descend(rows, np.full(steps, step), theta, table)
         yield Iterate(theta, size, steps=steps)

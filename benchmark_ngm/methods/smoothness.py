@@ -5,14 +5,14 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from benchmark_ngm.backends.cpu.sweeper import Sweeper
+from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.problem import Form, Problem
-from benchmark_ngm.problem.blocks import Blocks
+from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.problem.curvature import Curvature
 from benchmark_ngm.sampling import draw
 
 _BUILT_IN = {"logistic": 0.25, "softmax": 0.5, "squared": 1.0}
-# A user's loss may have no bound. These margins span the bend of the usual ones, and hold 0.
+# A user's loss may have no bound. These margins span the curved part of the usual ones, and hold 0.
 _PROBED_MARGINS = np.linspace(-2.0, 2.0, 17)
 # The sample is a twentieth of the rows, within these limits: a third of a pass on most data.
 _SAMPLE_SHARE, _LEAST_SAMPLE, _MOST_SAMPLE = 20, 200, 5_000
@@ -53,10 +53,10 @@ def of_sample(problem: Problem, rng: Generator, least: int = 0) -> tuple[float, 
     return math.sqrt(squares), trace / problem.form.outputs
 
 
-def expected(problem: Problem, sweeper: Sweeper, size: int, rng: Generator) -> float:
+def expected(problem: Problem, loops: RowLoops, size: int, rng: Generator) -> float:
     """The expected smoothness of h on `size` distinct rows: the worst row's L at 1, h's at N."""
     rows = problem.n_samples
     share = (rows - size) / (size * (rows - 1)) if size > 1 else 1.0
-    worst = of_loss(problem.form) * sweeper.largest_row() if share else 0.0
+    worst = of_loss(problem.form) * loops.largest_row() if share else 0.0
     whole = of_sample(problem, rng, size)[0] if size > 1 else 0.0
     return share * worst + (1 - share) * whole + of_penalty(problem) or 1.0  # Or h is constant.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from benchmark_ngm.backends.cpu.sweeper import Memory
+from benchmark_ngm.backends.numpy_loops import Table
 from benchmark_ngm.methods import Iterate, incremental, smoothness
 from benchmark_ngm.methods.incremental import Options
 from benchmark_ngm.problem import Problem
@@ -20,14 +20,14 @@ def svrg(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate
     The snapshot is the last iterate. Its residuals are kept, so a step reads its rows once.
     """
     size = min(options.batch_size, problem.n_samples)
-    sweeper = incremental.sweeper_for("svrg", problem, size)
-    step = options.step_size or STEP / smoothness.expected(problem, sweeper, size, rng)
+    loops = incremental.loops_for("svrg", problem, size)
+    step = options.step_size or STEP / smoothness.expected(problem, loops, size, rng)
     theta, rows_left = problem.start(), 0
     for rows, steps, _ in incremental.independent(problem, size, rng):
         if rows_left <= 0:
             point, rows_left = problem.batch().evaluate(theta), INNER_EPOCHS * problem.n_samples
             mean = point.grad - problem.regulariser.gradient(theta)
-            snapshot = Memory(point.residuals.reshape(-1), mean)
-        sweeper.descend(rows, np.full(steps, step), theta, snapshot)
+            snapshot = Table(point.residuals, loops.shaped(mean), renews=False)
+        loops.descend(rows, np.full(steps, step), theta, snapshot)
         rows_left -= len(rows)
         yield Iterate(theta, size, steps=steps)

@@ -14,7 +14,7 @@ from benchopt import BaseObjective
 from pydantic import BaseModel, Field
 
 from benchmark_ngm import __version__, provenance
-from benchmark_ngm.backends.cpu import CpuBackend
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.data.arrays import Data, canonical, listed
 from benchmark_ngm.data.cache import cache_folder
 from benchmark_ngm.judge import Judge
@@ -117,7 +117,7 @@ class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjecti
         return Problem(backend, self.strength, self.form, seed=self._start_seed)
 
     def _on_cpu(self) -> Problem:
-        return self.problem_on(CpuBackend(self.data.train.X, self.data.train.y))
+        return self.problem_on(cpu_backend(self.data.train.X, self.data.train.y))
 
     @cached_property
     def optimum(self) -> Bracket:

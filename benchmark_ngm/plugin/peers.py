@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmark_ngm.backends.cpu.compiling import Floats
+from benchmark_ngm.backends import Floats
 from benchmark_ngm.problem import Form
 from benchmark_ngm.problem.losses import built_in_name
 

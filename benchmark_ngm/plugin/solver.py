@@ -12,8 +12,8 @@ from benchopt.stopping_criterion import INFINITY
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array, Backend
-from benchmark_ngm.backends.cpu import CpuBackend
-from benchmark_ngm.backends.cpu.compiling import Floats
+from benchmark_ngm.backends.cpu import cpu_backend
+from benchmark_ngm.backends import Floats
 from benchmark_ngm.methods import Deferred, Iterate, Stalled
 from benchmark_ngm.plugin import private
 from benchmark_ngm.plugin.installing import Installable
@@ -58,6 +58,8 @@ class MethodSolver(_Solver):
     """A solver that reads the data only through a Problem, which counts its epochs and passes."""
 
     sampling_strategy = "callback"
+    #: What ran the passes, for the results' column of this name.
+    kernels = ""
     _backend: Backend | None = None
 
     @abstractmethod
@@ -69,12 +71,12 @@ class MethodSolver(_Solver):
         return ""
 
     def make_backend(self, X: Any, y: Floats) -> Backend:
-        return CpuBackend(X, y)
+        return cpu_backend(X, y)
 
     def prepare(self) -> None:
-        """Compile whatever the method calls, by starting it on the real problem and dropping that.
+        """Run two untimed iterations, in which a contributor's code or a GPU's may compile.
 
-        On a part of the rows, a solver's batches might not fit.
+        They use the real problem, because on a part of the rows a solver's batches might not fit.
         """
         backend = self.make_backend(self.X, self.y)
         problem, reads = private.objective_of(self).problem_on(backend), count()
@@ -87,7 +89,7 @@ class MethodSolver(_Solver):
 
         problem.charge = charge_a_while
         with blas_threads(), suppress(_WarmedUp, Stalled, FloatingPointError):
-            backend.warm_up(problem.form.outputs)
+            backend.warm_up()
             steps = (
                 each for each in self.iterates(problem, np.random.default_rng(0)) if each.steps
             )
@@ -115,6 +117,7 @@ class MethodSolver(_Solver):
             if isinstance(iterate, Deferred) and lifted is None:
                 lifted = iterate.theta
             self._last, self._to_numpy = iterate, problem.backend.to_numpy
+            self.kernels = problem.backend.kernels
             self._result = {
                 "iteration": iteration,
                 "epochs": problem.epochs,

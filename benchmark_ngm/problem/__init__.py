@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from benchmark_ngm.backends import Array, Backend, namespace
+from benchmark_ngm.backends import Array, Backend
 from benchmark_ngm.problem.batch import Batch, Point, checked_indices
 from benchmark_ngm.problem.form import Form
-from benchmark_ngm.problem.labels import Labels
+from benchmark_ngm.problem.labels import Definition, Labels
 from benchmark_ngm.problem.linear import Linear
-from benchmark_ngm.problem.model import Model
+from benchmark_ngm.problem.model import Inputs, Model
 from benchmark_ngm.problem.network import Network
 from benchmark_ngm.problem.penalties import Regulariser
 
@@ -39,11 +38,11 @@ class Problem:
         self.model = model = model or _model(backend, form, seed)
         self.n_parameters = model.size
         self.regulariser = Regulariser(backend, form.penalty, self.nu, model.size, model.penalised)
-        self._weights = weights
+        self.weights = weights
         scaled = None if weights is None else backend.send(weights / weights.mean())
-        self.labels = Labels(backend, form.loss, _targets(backend, form.outputs), scaled)
+        self.labels = Labels(backend, Definition(backend, form.loss, form.outputs), backend.y, scaled)
+        self.starts_at_zero = isinstance(model, Linear) and model.starts_at_zero
         self._counts = [0, 0]  # Rows read for gradients, and for any purpose.
-        self._everything: Batch | None = None
 
     @property
     def epochs(self) -> float:
@@ -75,22 +74,25 @@ class Problem:
 
     def batch(self, indices: Any = None) -> Batch:
         """The objective on these rows, or on all of them."""
-        if indices is not None:
-            return Batch(self, checked_indices(indices, self.n_samples, "indices"))
-        if self._everything is None:
-            self._everything = Batch(self, None)
-        return self._everything
+        if indices is None:
+            return Batch(self, None)
+        return Batch(self, checked_indices(indices, self.n_samples, "indices"))
 
-    def starting_at(self, theta: Array) -> "Problem":
-        """This linear problem from another θ₀. It is charged on the same counters."""
-        model = Linear(self.backend, self.form.outputs, self.form.fit_intercept, theta)
-        other = Problem(self.backend, self.nu, self.form, self._weights, model)
-        other._counts = self._counts
-        return other
+    @cached_property
+    def all_inputs(self) -> Inputs:
+        """Every batch of all rows shares these. Keeping a batch here would make a cycle of
+        references, which would hold the data until the garbage collector ran.
+        """
+        return self.model.take(None)
 
-    def on_columns(self, X: Any) -> "Problem":
-        """This problem on other columns of the same rows. It is charged on the same counters."""
-        other = Problem(self.backend.like(X), self.nu, self.form, self._weights)
+    def variant(self, backend: Backend[Array] | None = None, start: Array = None) -> "Problem":
+        """This linear problem on other columns of the same rows, or from another θ₀ than 0.
+
+        It is charged on the same counters.
+        """
+        backend = backend or self.backend
+        model = Linear(backend, self.form.outputs, self.form.fit_intercept, start)
+        other = Problem(backend, self.nu, self.form, self.weights, model)
         other._counts = self._counts
         return other
 
@@ -99,12 +101,3 @@ def _model(backend: Backend, form: Form, seed: int) -> Model:
     if form.hidden:
         return Network(backend, form.hidden, form.outputs, seed)
     return Linear(backend, form.outputs, form.fit_intercept)
-
-
-def _targets(backend: Backend, outputs: int) -> Array:
-    """y holds ±1 for two classes, 0, 1, 2, ... for more, or the targets themselves."""
-    y = backend.y
-    if outputs == 1 or y.ndim == 2:
-        return y
-    codes = backend.send(np.array([-1.0, 1.0]) if outputs == 2 else np.arange(float(outputs)))
-    return namespace(y).asarray(y[:, None] == codes, dtype=y.dtype, device=y.device)

@@ -4,23 +4,21 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
 
-from benchmark_ngm.backends import Array, Indices, Rows, Scalar
+from benchmark_ngm.backends import Array, Blocks, Fit, Indices, Rows, Scalar
 from benchmark_ngm.errors import InputError
-from benchmark_ngm.problem.blocks import Blocks
 from benchmark_ngm.problem.curvature import Curvature
-from benchmark_ngm.problem.labels import Fit, Labels
+from benchmark_ngm.problem.labels import Labels
 from benchmark_ngm.problem.linear import LinearInputs
 from benchmark_ngm.problem.model import Inputs, Jacobian
 
 if TYPE_CHECKING:
     from benchmark_ngm.problem import Problem
 
-_SHORT = 100_000  # Of θ. The work on a longer one is better shared among threads.
 
 
 @dataclass
@@ -58,7 +56,8 @@ class Point:
             z = z[batch.problem.backend.send(positions)]
             jacobian = batch.jacobian(self.theta)
         if fisher == "exact":
-            blocks = (self.fit if positions is None else batch.labels.measure(z)).blocks
+            known = self.known_fit if positions is None else None
+            blocks = (known or batch.labels.measure(z)).blocks
         else:
             assert rng is not None
             blocks = batch.labels.fisher_blocks(fisher, z, rng)
@@ -66,13 +65,12 @@ class Point:
 
 
 class Batch:
-    """b rows of the data. Its calls check their arguments, because the kernels check nothing."""
+    """b rows of the data. Its calls are public, so they check their arguments."""
 
     def __init__(self, problem: "Problem", indices: Indices | None) -> None:
         self.problem, self.indices = problem, indices
         self.size = problem.n_samples if indices is None else len(indices)
-        self._inputs = problem.model.take(indices)
-        self._fused = self._inputs.fused(problem.labels)
+        self._inputs = problem.all_inputs if indices is None else problem.model.take(indices)
 
     @cached_property
     def labels(self) -> Labels:
@@ -87,10 +85,6 @@ class Batch:
         self.problem.charge(self.size, gradient=gradient)
         return self._inputs
 
-    def shortcut(self, name: str) -> Any:
-        """Several passes in one call, if the back end has that. The caller charges for them."""
-        return getattr(self._fused, name, None)
-
     # --- Any model ---
 
     def evaluate(self, theta: Array, *, gram: bool = False) -> Point:
@@ -98,53 +92,41 @@ class Batch:
 
         With `gram`, the same reading also gives F as a matrix.
         """
-        theta, inputs = self._parameters(theta), self._read(gradient=True)
-        problem, fused, fit = self.problem, self._fused, None
-        scale, ridge = 1 / self.size, problem.regulariser.ridge
-        if ridge and len(theta) < _SHORT and (at_once := self.shortcut("ridge_point")):
-            value, grad, norm, z, fisher = at_once(problem.labels, theta, ridge, gram)
-            return Point(theta, self, value, grad, norm, z, cast(Jacobian, inputs), None, fisher)
-        if fused is None:
-            z, jacobian = inputs.linearise(theta)
-            fit = self.labels.measure(z)
-            loss, grad = fit.total, jacobian.transposed(fit.residuals, scale, ridge, theta)
+        theta, inputs = self.parameters(theta), self._read(gradient=True)
+        problem, fisher = self.problem, None
+        backend, regulariser = problem.backend, problem.regulariser
+        jacobian: Jacobian
+        if isinstance(inputs, LinearInputs):
+            loss, grad, z, fisher, fit = inputs.gradient(problem.labels, theta, regulariser.ridge, gram)
+            jacobian = inputs
         else:
-            loss, grad, z = fused.gradient(problem.labels, theta, scale, ridge)
-            jacobian = self.jacobian(theta)
-        point = self._point(theta, self._value(loss, theta), grad, z, jacobian, fit)
-        point.gram = jacobian.gram(point.fit.blocks) if gram else None
+            z, jacobian = inputs.linearise(theta)
+            loss, r, _ = fit = self.labels.measure(z)
+            grad = jacobian.transposed(r, 1 / self.size, regulariser.ridge, theta)
+        grad = regulariser.complete(grad, theta)
+        value, squared_norm = backend.fetch(self._value(loss, theta), backend.dot(grad, grad))
+        point = Point(theta, self, value, grad, math.sqrt(squared_norm), z, jacobian, fit, fisher)
+        if gram and fisher is None:
+            point.gram = jacobian.gram(point.fit.blocks)
         return point
 
     def _value(self, loss: Scalar, theta: Array) -> Scalar:
         return loss / self.size + self.problem.regulariser.value(theta)
 
-    def _point(
-        self,
-        theta: Array,
-        value: Scalar,
-        grad: Array,
-        z: Array,
-        jacobian: Jacobian,
-        fit: Fit | None,
-    ) -> Point:
-        backend, grad = self.problem.backend, self.problem.regulariser.complete(grad, theta)
-        value, squared_norm = backend.fetch(value, backend.dot(grad, grad))
-        return Point(theta, self, value, grad, math.sqrt(squared_norm), z, jacobian, fit)
-
     def values(self, *thetas: Array) -> list[float]:
         """h at one or two points, from one reading of the rows."""
         if not 1 <= len(thetas) <= 2:
             raise InputError(f"values takes one or two points, not {len(thetas)}.")
-        points, inputs = [self._parameters(theta) for theta in thetas], self._read()
-        if self._fused is not None:
-            losses = self._fused.losses(self.problem.labels, *points)
+        points, inputs = [self.parameters(theta) for theta in thetas], self._read()
+        if isinstance(inputs, LinearInputs):
+            losses = inputs.losses(self.problem.labels, *points)
         else:
             losses = [self.labels.measure(inputs.outputs(theta)).total for theta in points]
         return self.problem.backend.fetch(*map(self._value, losses, points))
 
     def residuals(self, theta: Array) -> Array:
         """r alone: the gradient in row space, at no cost in n."""
-        theta = self._parameters(theta)
+        theta = self.parameters(theta)
         return self.labels.measure(self._read(gradient=True).outputs(theta)).residuals
 
     def jacobian(self, theta: Array) -> Jacobian:
@@ -161,30 +143,24 @@ class Batch:
         self.problem.charge(self.size, gradient=gradient)
         return self._inputs
 
-    def read_rows(self) -> Rows:
+    def read_rows(self) -> Rows[Array]:
         """The back end's rows, for one pass."""
         return self._linear().rows
 
-    def gradient_from(self, theta: Array, value: float, z: Array, fit: Fit) -> Point:
-        """`evaluate`, for a caller that already knows the outputs."""
-        inputs, ridge = self._linear(gradient=True), self.problem.regulariser.ridge
-        grad = inputs.transposed(fit.residuals, 1 / self.size, ridge, theta)
-        return self._point(theta, value, grad, z, inputs, fit)
-
     def margins(self, v: Array) -> Array:
         """X v."""
-        v = self._parameters(v, "v")
+        v = self.parameters(v, "v")
         return self._linear().apply(v)
 
     def product(self, weights: Array, v: Array, shift: float = 0.0) -> Array:
         """Xᵀ diag(weights) X v + shift·v."""
-        blocks, v = Blocks(self._per_output(weights)), self._parameters(v, "v")
+        blocks, v = Blocks(self._per_output(weights)), self.parameters(v, "v")
         return self._linear().product(blocks, v, float(shift))
 
     def add_rows(self, coefficients: Array, out: Array) -> None:
         """out += Xᵀ coefficients."""
         coefficients = self._per_output(coefficients, "coefficients")
-        target = self._parameters(out, "out")
+        target = self.parameters(out, "out")
         self._linear().add_rows(coefficients, target)
         if target is not out:
             out[:] = target
@@ -193,7 +169,7 @@ class Batch:
         """outs[k] += Xᵀ rule(X v)[k], for one or two vectors, in one reading as a gradient is."""
         if not 1 <= len(outs) <= 2:
             raise InputError(f"update takes one or two vectors to add to, not {len(outs)}.")
-        v, targets = self._parameters(v, "v"), [self._parameters(out, "out") for out in outs]
+        v, targets = self.parameters(v, "v"), [self.parameters(out, "out") for out in outs]
         if any(target is not out for target, out in zip(targets, outs, strict=True)):
             raise InputError("update adds in place, to vectors like those of problem.zeros().")
         inputs = self._linear(gradient=True)
@@ -227,12 +203,15 @@ class Batch:
         """X Xᵀ."""
         return self._linear().row_gram(None)
 
-    @cached_property
+    @property
     def kept_row_gram(self) -> Array:
-        """X Xᵀ, read once for all the solves on this batch. Not to be written to."""
-        return self.row_gram()
+        """X Xᵀ, read once for all the solves on these rows. Not to be written to."""
+        assert isinstance(inputs := self._inputs, LinearInputs)
+        if inputs.kept_row_gram is None:
+            inputs.kept_row_gram = self.row_gram()
+        return inputs.kept_row_gram
 
-    def _parameters(self, given: Any, name: str = "theta") -> Array:
+    def parameters(self, given: Any, name: str = "theta") -> Array:
         return self._shaped(given, (self.problem.n_parameters,), name)
 
     def _per_output(self, given: Any, name: str = "weights") -> Array:

@@ -1,9 +1,11 @@
 """F = JᵀQJ on a batch, as an operator. Every method that reads the rows is charged for it."""
 
+from numbers import Real
 from typing import TYPE_CHECKING
 
 from benchmark_ngm.backends import Array, Indices
-from benchmark_ngm.problem.blocks import Blocks
+from benchmark_ngm.backends.blocks import Blocks
+from benchmark_ngm.problem.linear import LinearInputs
 from benchmark_ngm.problem.model import Jacobian
 
 if TYPE_CHECKING:
@@ -19,16 +21,16 @@ class Curvature:
         self.problem.charge(self.batch.size)
         return self._jacobian
 
-    def product(self, v: Array, shift: float | Array = 0.0) -> Array:
-        """(F + diag(shift))v."""
-        if isinstance(shift, float):
-            return self._read().product(self.blocks, v, shift)
-        out = self._read().product(self.blocks, v, 0.0)
-        out += shift * v
-        return out
+    def product(self, v: Array, shift: float | Array = 0.0, rough: bool = False) -> Array:
+        """(F + diag(shift))v. `rough` allows float32 arithmetic."""
+        jacobian, v = self._read(), self.batch.parameters(v, "v")
+        shift = float(shift) if isinstance(shift, float | Real) else self.batch.parameters(shift, "shift")
+        if isinstance(jacobian, LinearInputs):
+            return jacobian.product(self.blocks, v, shift, rough)
+        return jacobian.product(self.blocks, v, 0.0) + shift * v
 
     def diagonal(self) -> Array | None:
-        """None for a model where it is dear."""
+        """None for a model where it would be expensive."""
         return self._read().diagonal(self.blocks)
 
     def gram(self) -> Array:
@@ -50,8 +52,8 @@ class Curvature:
 
     def pooled(self) -> "Columns":
         """For a linear model, one output's F, with each Q replaced by the mean of its diagonal."""
-        heights = self.blocks.heights()
-        return Columns(self.batch, heights if heights.ndim == 1 else heights.mean(1))
+        weights = self.blocks.diagonals()
+        return Columns(self.batch, weights if weights.ndim == 1 else weights.mean(1))
 
 
 class Columns:
@@ -74,5 +76,5 @@ class Columns:
         """For a vector or a matrix."""
         rows = self.batch.read_rows()
         if v.ndim == 1:
-            return rows.product(self.weights, v, 0.0)
+            return rows.product(Blocks(self.weights), v, 0.0)
         return rows.transposed(self.weights[:, None] * rows.margins(v), 1.0, 0.0, v)

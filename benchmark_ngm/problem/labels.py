@@ -1,85 +1,95 @@
 """A loss, bound to the targets and weights of some rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from benchmark_ngm.backends import Array, Backend, Indices, Scalar, namespace
-from benchmark_ngm.problem.blocks import Blocks
-from benchmark_ngm.problem.losses import Logistic, Loss, built_in_name
+from benchmark_ngm.backends import Array, Backend, Blocks, Fit, Indices, Targets, namespace
+from benchmark_ngm.problem.losses import Loss, built_in_name
 
 
-@dataclass(frozen=True)
-class Fit:
-    """The loss of b rows at some outputs. Each part carries the rows' weights."""
+class Definition:
+    """A loss as its class defines it, on a back end's arrays."""
 
-    total: Scalar
-    residuals: Array
-    blocks: Blocks  # Over b, so that F = JᵀQJ.
+    def __init__(self, backend: Backend[Array], loss: Loss, outputs: int) -> None:
+        self._backend, self._loss, self._outputs = backend, loss, outputs
+        self.name = built_in_name(loss)
+
+    def targets(self, values: Array) -> Array:
+        """With several outputs, a vector of classes becomes one-hot."""
+        if self._outputs == 1 or values.ndim == 2:
+            return values
+        classes = self._backend.send(np.arange(float(self._outputs)))
+        hot = values.clip(0)[:, None] == classes
+        return namespace(values).asarray(hot, dtype=values.dtype, device=values.device)
+
+    def measure(self, z: Array, values: Array, weights: Array | None) -> Fit:
+        y, loss = self.targets(values), self._loss
+        if self.name:
+            blocks = loss._blocks(z, y)
+        else:
+            parts = Loss._blocks(loss, *map(self._backend.to_numpy, (z, y)))
+            blocks = Blocks(*(None if part is None else self._sent(part) for part in parts))
+        terms = _weighted(self._call(loss.value, z, y), weights)
+        total = terms.sum(dtype=namespace(terms).float64)
+        return Fit(total, self.residuals(z, y, weights), _mean(blocks, weights))
+
+    def residuals(self, z: Array, values: Array, weights: Array | None) -> Array:
+        return _weighted(self._call(self._loss.gradient, z, self.targets(values)), weights)
+
+    def sample(self, z: Array, values: Array, rng: Generator) -> Array:
+        return self._call(lambda z, y: self._loss.sample(z, y, rng), z, self.targets(values))
+
+    def _call(self, function: Callable[[Array, Array], Array], z: Array, y: Array) -> Array:
+        """A user's loss is written in NumPy, so it runs on the host."""
+        if self.name:
+            return function(z, y)
+        return self._sent(function(self._backend.to_numpy(z), self._backend.to_numpy(y)))
+
+    def _sent(self, array: Any) -> Array:
+        return self._backend.send(np.array(array, np.float64, order="C"))
+
+
+def _weighted(rows: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return rows
+    return rows * (weights if rows.ndim == 1 else weights[:, None])
+
+
+def _mean(blocks: Blocks, weights: Array | None) -> Blocks:
+    return blocks.scaled((1.0 if weights is None else weights) / len(blocks.diagonal))
 
 
 class Labels:
-    def __init__(self, backend: Backend, loss: Loss, targets: Array, weights: Array = None) -> None:
+    def __init__(
+        self, backend: Backend[Array], loss: Definition, values: Array, weights: Array = None
+    ) -> None:
         """`weights` have mean 1 over all the data, so that a batch's plain mean is unbiased."""
-        self.backend, self.loss, self.kind = backend, loss, built_in_name(loss)
-        self.targets, self.weights = targets, weights
-
-    @classmethod
-    def logistic(cls, backend: Backend, signs: Array) -> "Labels":
-        return cls(backend, Logistic(), signs)
+        self._backend, self._loss, self.kind, self.weights = backend, loss, loss.name, weights
+        #: These labels as the passes take them.
+        self.packed = Targets(loss.name, values, weights, loss.measure, loss.residuals)
 
     @cached_property
-    def packed(self) -> Any:
-        return self.backend.pack(self)
+    def targets(self) -> Array:
+        """In the shape of the outputs."""
+        return self._loss.targets(self.packed.values)
 
     def take(self, indices: Indices | None) -> "Labels":
         if indices is None:
             return self
-        rows = self.backend.send(indices)
-        weights = None if self.weights is None else self.weights[rows]
-        return Labels(self.backend, self.loss, self.targets[rows], weights)
+        own = self.packed.take(self._backend.send(indices))
+        return Labels(self._backend, self._loss, own.values, own.weights)
 
     def measure(self, z: Array) -> Fit:
-        if (fit := self.backend.measure(self, z)) is not None:
-            return fit
-        y = self.targets
-        if self.kind:
-            blocks = self.loss._blocks(z, y)
-        else:
-            parts = Loss._blocks(self.loss, *map(self.backend.to_numpy, (z, y))).__dict__.values()
-            blocks = Blocks(*(None if part is None else self._sent(part) for part in parts))
-        return Fit(self.total(z), self.residuals(z), self._mean(blocks))
+        return self._backend.measure(self.packed, z)
 
     def residuals(self, z: Array) -> Array:
-        return self._weighted(self._call(self.loss.gradient, z, self.targets))
-
-    def total(self, z: Array) -> Scalar:
-        values = self._weighted(self._call(self.loss.value, z, self.targets))
-        return values.sum(dtype=namespace(values).float64)
+        return self._loss.residuals(z, self.targets, self.weights)
 
     def fisher_blocks(self, kind: str, z: Array, rng: Generator) -> Blocks:
         """Q for `sampled` (9) or `empirical` (10). That of `exact` (49) is part of a Fit."""
-        y = self.targets
-        if kind == "sampled":
-            y = self._call(lambda z, y: self.loss.sample(z, y, rng), z, y)
-        return self._mean(Blocks.outer(self._call(self.loss.gradient, z, y)))
-
-    def _call(self, function: Any, z: Array, y: Array) -> Array:
-        """A user's loss is written in NumPy, so it runs on the host."""
-        if self.kind:
-            return function(z, y)
-        return self._sent(function(self.backend.to_numpy(z), self.backend.to_numpy(y)))
-
-    def _sent(self, array: Array) -> Array:
-        return self.backend.send(np.array(array, np.float64, order="C"))
-
-    def _weighted(self, rows: Array) -> Array:
-        if self.weights is None:
-            return rows
-        return rows * (self.weights if rows.ndim == 1 else self.weights[:, None])
-
-    def _mean(self, blocks: Blocks) -> Blocks:
-        return blocks.scaled((1.0 if self.weights is None else self.weights) / len(self.targets))
+        y = self._loss.sample(z, self.targets, rng) if kind == "sampled" else self.targets
+        return _mean(Blocks.outer(self._loss.residuals(z, y, None)), self.weights)

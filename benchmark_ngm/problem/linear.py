@@ -1,8 +1,8 @@
 """The linear model. θ is the matrix of weights by rows, (n, K), then the K intercepts if any."""
 
-from benchmark_ngm.backends import Array, Backend, Indices, Rows, namespace
+from benchmark_ngm.backends import Array, Backend, Blocks, Indices, Rows, Scalar, namespace
+from benchmark_ngm.backends.seam import Evaluation
 from benchmark_ngm.costs import Costs, Shape
-from benchmark_ngm.problem.blocks import Blocks
 from benchmark_ngm.problem.labels import Labels
 
 
@@ -31,14 +31,19 @@ class Linear:
 class LinearInputs:
     """Its own Jacobian, at every θ."""
 
-    def __init__(self, rows: Rows, outputs: int) -> None:
+    def __init__(self, rows: Rows[Array], outputs: int) -> None:
         self.rows, self._outputs = rows, outputs
+        self.kept_row_gram: Array = None
 
     def _matrix(self, v: Array) -> Array:
         return v if self._outputs == 1 else v.reshape(-1, self._outputs)
 
-    def fused(self, labels: Labels) -> Rows | None:
-        return self.rows if self.rows.fuses(labels) else None
+    def gradient(self, labels: Labels, theta: Array, shift: float, with_fisher: bool) -> Evaluation:
+        found = self.rows.gradient(labels.packed, self._matrix(theta), shift, with_fisher)
+        return found if self._outputs == 1 else found._replace(gradient=found.gradient.reshape(-1))
+
+    def losses(self, labels: Labels, *thetas: Array) -> list[Scalar]:
+        return self.rows.losses(labels.packed, *map(self._matrix, thetas))
 
     def linearise(self, theta: Array) -> tuple[Array, "LinearInputs"]:
         return self.apply(theta), self
@@ -54,13 +59,12 @@ class LinearInputs:
     def add_rows(self, u: Array, out: Array) -> None:
         self.rows.add_rows(u, self._matrix(out))
 
-    def product(self, blocks: Blocks, v: Array, shift: float) -> Array:
-        if self._outputs == 1:
-            return self.rows.product(blocks.diagonal, v, shift)
-        return self.transposed(blocks.apply(self.apply(v)), 1.0, shift, v)
+    def product(self, blocks: Blocks, v: Array, shift: float | Array, rough: bool = False) -> Array:
+        shift = shift if isinstance(shift, float) else self._matrix(shift)
+        return self.rows.product(blocks, self._matrix(v), shift, rough).reshape(-1)
 
     def diagonal(self, blocks: Blocks) -> Array:
-        return self.rows.diagonal(blocks.heights()).reshape(-1)
+        return self.rows.diagonal(blocks.diagonals()).reshape(-1)
 
     def gram(self, blocks: Blocks) -> Array:
         if self._outputs == 1:

@@ -5,10 +5,8 @@
 
 from typing import Protocol
 
-from benchmark_ngm.backends import Array, Indices, Rows
+from benchmark_ngm.backends import Array, Blocks, Indices
 from benchmark_ngm.costs import Costs
-from benchmark_ngm.problem.blocks import Blocks
-from benchmark_ngm.problem.labels import Labels
 
 
 class Jacobian(Protocol):
@@ -40,9 +38,6 @@ class Inputs(Protocol):
 
     def linearise(self, theta: Array) -> tuple[Array, Jacobian]:
         """The outputs and J, which must outlive a change to `theta`."""
-
-    def fused(self, labels: Labels) -> Rows | None:
-        """Rows whose `gradient` and `losses` do the whole work, if there are any."""
 
 
 class Model(Protocol):

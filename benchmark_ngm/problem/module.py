@@ -15,7 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmark_ngm.backends import Backend, Indices
 from benchmark_ngm.costs import Costs, direct
-from benchmark_ngm.problem.blocks import Blocks
+from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.problem.labels import Labels
 
 _JACOBIAN_ENTRIES = 2**25  # The most of J that is held at once: 256 MB.

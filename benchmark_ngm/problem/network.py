@@ -12,8 +12,7 @@ import numpy as np
 from benchmark_ngm.backends import Array, Backend, Indices, Rows, namespace
 from benchmark_ngm.costs import Costs, Shape, direct
 from benchmark_ngm.errors import InputError
-from benchmark_ngm.problem.blocks import Blocks
-from benchmark_ngm.problem.labels import Labels
+from benchmark_ngm.backends.blocks import Blocks
 
 MAX_ENTRIES = 2**28  # Of θ, and of the hidden units' values on all rows: 2 GB each.
 _HELD = 2**18  # Entries of the units' Gram matrices at once, so that they stay in cache.
@@ -71,11 +70,8 @@ class Network:
 
 
 class NetworkInputs:
-    def __init__(self, network: Network, rows: Rows) -> None:
+    def __init__(self, network: Network, rows: Rows[Array]) -> None:
         self._network, self._rows = network, rows
-
-    def fused(self, labels: Labels) -> None:
-        return None
 
     def outputs(self, theta: Array) -> Array:
         return self.linearise(theta)[0]
@@ -89,7 +85,7 @@ class NetworkInputs:
 
 
 class NetworkJacobian:
-    def __init__(self, network: Network, rows: Rows, a: Array, V: Array) -> None:
+    def __init__(self, network: Network, rows: Rows[Array], a: Array, V: Array) -> None:
         """`V` is without its biases."""
         self._network, self._rows, self._a, self._V = network, rows, a, V
         self._xp, self._zeros = namespace(a), network.backend.zeros
@@ -125,8 +121,8 @@ class NetworkJacobian:
     def diagonal(self, blocks: Blocks) -> Array:
         d, u, c = (blocks := _as_matrices(blocks)).parts()
         along = self._xp.einsum("irh,ir->ih", (u @ self._V.T) ** 2, c)
-        heights = (d @ (self._V**2).T + along).clip(0) * self._slopes**2
-        return self._joined(self._rows.diagonal(heights), (self._units**2).T @ blocks.heights())
+        weights = (d @ (self._V**2).T + along).clip(0) * self._slopes**2
+        return self._joined(self._rows.diagonal(weights), (self._units**2).T @ blocks.diagonals())
 
     def gram(self, blocks: Blocks) -> Array:
         xp, units, (hidden, outputs) = self._xp, self._units, self._V.shape

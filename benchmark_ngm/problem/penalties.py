@@ -54,8 +54,8 @@ PENALTIES = (L2.name, PseudoHuber.name)
 
 def penalty_named(name: str, mu: float) -> Penalty:
     check_choice("penalty", name, PENALTIES)
-    mu = as_number("mu", mu)
-    return L2() if name == L2.name else PseudoHuber(mu)
+    known: dict[str, Penalty] = {L2.name: L2(), PseudoHuber.name: PseudoHuber(as_number("mu", mu))}
+    return known[name]
 
 
 class Regulariser:

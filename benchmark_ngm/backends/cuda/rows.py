@@ -8,9 +8,9 @@ from torch import Tensor
 
 from benchmark_ngm.backends.cuda import grams, losses, passes
 from benchmark_ngm.backends.cuda.launching import Tile, launch
-from benchmark_ngm.backends.torch_rows import TorchRows
-from benchmark_ngm.problem.blocks import Blocks
-from benchmark_ngm.problem.labels import Fit, Labels
+from benchmark_ngm.backends.torch_rows import TorchRows, shifted
+from benchmark_ngm.backends.blocks import Blocks
+from benchmark_ngm.backends.seam import Evaluation, Fit, Targets
 
 if TYPE_CHECKING:
     from benchmark_ngm.backends.torch import TorchBackend
@@ -32,6 +32,14 @@ def _fitting(tiles: tuple[Tile, ...], lanes: float) -> Tile:
     return next((tile for tile in tiles if tile.lanes >= lanes), tiles[-1])
 
 
+def _packed(targets: Targets, operand: Tensor) -> tuple[Any, ...] | None:
+    """The kernels' arguments for this loss, if they know it. They take only one output."""
+    if targets.name not in losses.KINDS or operand.ndim > 1:
+        return None
+    y, weighted = targets.values.contiguous(), targets.weights is not None
+    return losses.KINDS[targets.name], y, targets.weights if weighted else y, int(weighted)
+
+
 class Kernels:
     """What all the batches of one back end share. X is a matrix, or the three arrays of CSR."""
 
@@ -44,20 +52,13 @@ class Kernels:
         fits = self._is_sparse or self._width <= passes.DENSE_TILES[-1].lanes
         return TritonRows(backend, indices, bias, self) if fits else None
 
-    @staticmethod
-    def pack(labels: Labels) -> tuple[Any, ...] | None:
-        if labels.kind not in losses.KINDS or labels.targets.ndim > 1:
-            return None
-        y, weighted = labels.targets.contiguous(), labels.weights is not None
-        return losses.KINDS[labels.kind], y, labels.weights if weighted else y, int(weighted)
-
-    def measure(self, labels: Labels, z: Tensor) -> Fit | None:
-        if labels.packed is None:
+    def measure(self, targets: Targets, z: Tensor) -> Fit | None:
+        if (packed := _packed(targets, z)) is None:
             return None
         z, programs = z.contiguous(), _tiles(len(z), losses.MEASURE_TILE)
         residuals, bends = torch.empty_like(z), torch.empty_like(z)
         parts = z.new_empty(programs, dtype=torch.float64)
-        arguments = (*labels.packed, len(z), z, residuals, bends, parts)
+        arguments = (*packed, len(z), z, residuals, bends, parts)
         launch(losses.measure, programs, losses.MEASURE_TILE, *arguments)
         return Fit(parts.sum(), residuals, Blocks(bends))
 
@@ -85,79 +86,83 @@ class Kernels:
 
 
 class TritonRows(TorchRows):
-    """Rows by their indices, read where they lie. See `backends.Rows` for the passes."""
+    """Rows by their indices, read where they lie. See `Rows` for the passes."""
 
     def __init__(self, backend: "TorchBackend", indices: Any, bias: bool, shared: Kernels) -> None:
         super().__init__(backend, indices, bias)
-        self._shared, self._width = shared, backend.n_features + bias
-        self._count = backend.n_samples if indices is None else len(indices)
+        self._shared = shared
         rows = shared.no_indices if indices is None else backend.send(indices).long().contiguous()
         data = backend.X if backend.is_sparse else (backend.X,)
-        self._batch = (*data, backend.n_features, rows, int(indices is not None), self._count)
+        self._batch = (*data, backend.n_features, rows, int(indices is not None), self.count)
         self._lanes = backend.nnz / backend.n_samples / (_STEPS_A_ROW if backend.is_sparse else 1)
 
     def _dense_programs(self, tile: Tile) -> int:
-        return min(_PROGRAMS, -(-self._count // max(tile.rows, _ROWS_A_PROGRAM)))
+        return min(_PROGRAMS, -(-self.count // max(tile.rows, _ROWS_A_PROGRAM)))
 
     def _pass(
-        self, name: str, job: Any, v: Any = None, given: Any = None, labels: Labels | None = None
+        self, name: str, job: Any, v: Any = None, given: Any = None, targets: Any = None
     ) -> tuple[Tensor, Any, Tensor]:
         """Each program's loss, Xᵀc and X v, as far as the job finds them."""
-        backend, shared, job = self._backend, self._shared, job.value
+        backend, shared, job = self.backend, self._shared, job.value
         backend.note(name, "Triton")
         some = (given if v is None else v).contiguous()  # It also stands in for what is unused.
         v, given = (some if part is None else part.contiguous() for part in (v, given))
         tail, outputs = some.shape[1:], some.numel() // len(some)
         keeps, scatters = job in (passes.MARGINS, passes.GRADIENT), job >= passes.GRADIENT.value
-        z = some.new_empty(self._count, *tail) if keeps else some
+        z = some.new_empty(self.count, *tail) if keeps else some
         last: tuple[Any, ...]
         if backend.is_sparse:
             tile = _fitting(passes.SPARSE_TILES, self._lanes)
-            groups, slots = _tiles(self._count, tile), len(shared.heavy)
+            groups, slots = _tiles(self.count, tile), len(shared.heavy)
             copies = min(groups, _COPIES)
-            sums = backend.zeros(self._width + copies * (slots + 1), *tail) if scatters else some
+            sums = backend.zeros(self.width + copies * (slots + 1), *tail) if scatters else some
             compiled, last = passes.sparse, (sums, shared.heavy, slots)
         else:
             tile = _fitting(passes.DENSE_TILES, self._lanes)
             groups = self._dense_programs(tile)
-            sums = some.new_empty(groups, self._width, *tail) if scatters else some
+            sums = some.new_empty(groups, self.width, *tail) if scatters else some
             compiled, last = passes.dense, (sums,)
         parts = some.new_empty(groups, *tail, dtype=torch.float64)
-        packed = (0, some, some, 0) if labels is None else labels.packed
-        middle = (int(self._bias), *packed, job, outputs, v, given, z, parts)
+        packed = targets or (0, some, some, 0)
+        middle = (int(self.bias), *packed, job, outputs, v, given, z, parts)
         launch(compiled, groups * outputs, tile, *self._batch, *middle, *last)
         if not scatters:
             return parts, None, z
         if not backend.is_sparse:
             return parts, sums.sum(0), z
-        held = slots + self._bias
-        copied = sums[self._width :].view(copies, slots + 1, *tail)[:, :held].sum(0)
-        return parts, sums[: self._width].index_add_(0, shared.homes[:held], copied), z
+        held = slots + self.bias
+        copied = sums[self.width :].view(copies, slots + 1, *tail)[:, :held].sum(0)
+        return parts, sums[: self.width].index_add_(0, shared.homes[:held], copied), z
 
     def _is_matrix_product(self, operand: Tensor) -> bool:
         """Which cuBLAS does in one reading for all outputs."""
-        return operand.ndim > 1 and not self._backend.is_sparse
-
-    def fuses(self, labels: Labels) -> bool:
-        return labels.packed is not None
+        return operand.ndim > 1 and not self.backend.is_sparse
 
     def gradient(
-        self, labels: Labels, theta: Tensor, scale: float, shift: float
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        parts, sums, z = self._pass("gradient", passes.GRADIENT, theta, labels=labels)
-        return parts.sum(), (sums * scale).add_(theta, alpha=shift), z
+        self, targets: Targets, V: Tensor, shift: float | Tensor, with_fisher: bool = False
+    ) -> Evaluation:
+        if (packed := _packed(targets, V)) is None:
+            return super().gradient(targets, V, shift)
+        parts, sums, z = self._pass("gradient", passes.GRADIENT, V, targets=packed)
+        return Evaluation(parts.sum(), shifted(sums / self.count, shift, V), z)
 
-    def losses(self, labels: Labels, *thetas: Tensor) -> list[Tensor]:
-        parts = self._pass("losses", passes.LOSS, torch.stack(thetas, 1), labels=labels)[0]
+    def losses(self, targets: Targets, *points: Tensor) -> list[Tensor]:
+        if (packed := _packed(targets, points[0])) is None:
+            return super().losses(targets, *points)
+        parts = self._pass("losses", passes.LOSS, torch.stack(points, 1), targets=packed)[0]
         return list(parts.sum(0))
 
-    def product(self, weights: Tensor, v: Tensor, shift: float) -> Tensor:
-        return self._pass("product", passes.PRODUCT, v, weights)[1].add(v, alpha=shift)
+    def product(
+        self, blocks: Blocks, V: Tensor, shift: float | Tensor, rough: bool = False
+    ) -> Tensor:
+        if V.ndim > 1:
+            return super().product(blocks, V, shift)
+        return shifted(self._pass("product", passes.PRODUCT, V, blocks.diagonal)[1], shift, V)
 
-    def margins(self, v: Tensor) -> Tensor:
-        if self._is_matrix_product(v):
-            return super().margins(v)
-        return self._pass("margins", passes.MARGINS, v)[2]
+    def margins(self, V: Tensor) -> Tensor:
+        if self._is_matrix_product(V):
+            return super().margins(V)
+        return self._pass("margins", passes.MARGINS, V)[2]
 
     def _column_sums(self, coefficients: Tensor) -> Tensor:
         if self._is_matrix_product(coefficients):
@@ -167,8 +172,8 @@ class TritonRows(TorchRows):
     def diagonal(self, weights: Tensor) -> Tensor:
         return self._pass("diagonal", passes.DIAGONAL, given=weights)[1]
 
-    def gram(self, weights: Tensor, columns: Any) -> Tensor:
-        backend, order = self._backend, self._width if columns is None else len(columns)
+    def gram(self, weights: Tensor, columns: Any = None, rough: bool = False) -> Tensor:
+        backend, order = self.backend, self.width if columns is None else len(columns)
         if not backend.is_sparse and order > grams.DENSE_TILES[-1].lanes:
             return super().gram(weights, columns)
         backend.note("gram", "Triton")
@@ -179,11 +184,11 @@ class TritonRows(TorchRows):
             sums = weights.new_empty(self._dense_programs(tile), order, order)
             launch(grams.dense, len(sums), tile, *self._batch, weights, chosen, order, sums)
             return sums.sum(0)
-        seats = places.new_full((self._width,), -1).index_copy_(0, chosen, places).int()
+        seats = places.new_full((self.width,), -1).index_copy_(0, chosen, places).int()
         tile = _fitting(grams.SPARSE_TILES, self._lanes)
-        programs = _tiles(self._count, tile)
+        programs = _tiles(self.count, tile)
         sums = backend.zeros(max(1, min(programs, _COPIES, _GRAM_CELLS // order**2)), order, order)
-        rest = (int(self._bias), weights, seats, order, sums, len(sums))
+        rest = (int(self.bias), weights, seats, order, sums, len(sums))
         launch(grams.sparse, programs, tile, *self._batch, *rest)
         half = sums.sum(0)
         half.diagonal().mul_(0.5)

@@ -11,8 +11,7 @@ import math
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array
-from benchmark_ngm.linalg.secants import Secants
-from benchmark_ngm.methods.arngm.flattening import Flattening
+from benchmark_ngm.methods.arngm.step_length import Flattening
 from benchmark_ngm.methods.arngm.model import Options
 from benchmark_ngm.methods.arngm.plan import USABLE_ROWS
 from benchmark_ngm.methods.arngm.stepper import Position, Stepper, Trial
@@ -42,7 +41,6 @@ class Factored(Stepper[Point | None]):
         costs = problem.model.costs(rows)
         affordable = int(_FISHER_COST * costs.product / costs.gram_row)
         self._fisher_rows = max(USABLE_ROWS * columns, affordable)
-        self._secants = Secants(problem.backend, problem.n_parameters)
         self._use(None)
         # Very tall data needs a smaller last sample, whose F also serves the steps on all rows.
         self._tall = min(rows // (2 * _GROWTH), self._fisher_rows) >= _AMPLE_ROWS * columns
@@ -50,15 +48,13 @@ class Factored(Stepper[Point | None]):
         size = rows // (2 * _GROWTH if self._tall else _GROWTH)
         worthwhile = _WORTH_SAMPLING / _GROWTH / (costs.product / rows + costs.gram_row)
         # A given start may well be nearer the optimum than a sample's own is.
-        cold = getattr(problem.model, "starts_at_zero", False)
-        while cold and size >= max(_LEAST_SAMPLE, _LEAST_ROWS * columns, worthwhile):
+        while problem.starts_at_zero and size >= max(_LEAST_SAMPLE, _LEAST_ROWS * columns, worthwhile):
             self._sizes.append(size)
             size //= _GROWTH
 
     def _use(self, fisher: Array) -> None:
         """None has F formed when it is next needed."""
         self._fisher = fisher
-        self._secants.forget()
         self._shift = math.inf  # The ν + λ that F was last factored with.
 
     def _evaluate(self, batch: Batch, theta: Array, renews: bool) -> Point:
@@ -90,9 +86,11 @@ class Factored(Stepper[Point | None]):
             self._fisher = self.curvature(point, self._fisher_rows).gram()
         if abs(shift - self._shift) > _SAME_SHIFT * shift or not problem.form.penalty.is_ridge:
             diagonal = (problem.regulariser.hessian(point.theta) + damping) / (1 + damping)
-            self._secants.factor(self._fisher, diagonal)
+            self._inverse = problem.backend.factor(self._fisher, diagonal)
             self._shift = shift
-        return self._secants.apply(point.grad, 1 / (1 + damping))
+        x, dot = self._inverse(point.grad) / (1 + damping), problem.backend.dot
+        slope, squared_length = problem.backend.fetch(dot(point.grad, x), dot(x, x))
+        return x, slope, squared_length
 
     def commit(self, point: Point, trial: Trial[Point | None]) -> Position:
         if (after := trial.findings) is None:
@@ -103,8 +101,6 @@ class Factored(Stepper[Point | None]):
             self._enlarge_fisher()
         if is_slow or is_long:
             self._use(after.gram)
-        else:
-            self._secants.add(after.theta - point.theta, after.grad - point.grad)
         return Position(after, True)
 
     def drop(self, point: Point, trial: Trial[Point | None]) -> Position:

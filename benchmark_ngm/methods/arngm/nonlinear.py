@@ -7,12 +7,13 @@ more damped model is minimised along the same line, which needs no product.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from numpy.random import Generator
 
 from benchmark_ngm import linalg
 from benchmark_ngm.backends import Array, namespace
-from benchmark_ngm.linalg.cg import solve_by_jacobi
+from benchmark_ngm.linalg.cg import conjugate_gradients
 from benchmark_ngm.linalg.preconditioners import FLOOR
 from benchmark_ngm.methods.arngm.model import Options, Step, is_round_off, ratio_by_gradient
 from benchmark_ngm.methods.arngm.stepper import Position, Stepper, Trial
@@ -24,21 +25,23 @@ _FIRST_SAMPLE, _GROWTH = 256, 1.5  # Slow growth leaves more steps in the first 
 _CARRIES_OVER = 0.1  # The share of a step's decrease that the next sample must confirm.
 _FIRST_PRODUCTS = 10  # For a solve. Early on, a more exact one is only rejected more often.
 _MOST_PRODUCTS = 250  # Each step on all rows earns one more, since the end needs accuracy.
+_FORCING = 0.1  # The relative residual at which CG stops sooner.
 _PROBES, _MEMORY = 2, 0.8  # For an estimated diagonal: about 18 probes make up its average.
 
 
 @dataclass(frozen=True)
 class Line:
-    """The steps −tx. Along it the model is −t·slope + t²(bend + λ·reach)/2."""
+    """The steps −tx. Along it the model is −t·slope + t²(curvature + λ·damped)/2."""
 
     x: Array
     slope: float
-    bend: float
-    reach: float
+    curvature: float
+    #: What a unit of λ adds to the curvature.
+    damped: float
     squared_length: float
 
     def step(self, theta: Array, damping: float) -> Step:
-        t = self.slope / (self.bend + damping * self.reach) if self.slope > 0 else 0.0
+        t = self.slope / (self.curvature + damping * self.damped) if self.slope > 0 else 0.0
         return Step(theta - t * self.x, t * self.slope / 2, t * t * self.squared_length)
 
 
@@ -51,7 +54,7 @@ class Nonlinear(Stepper[float]):
         super().__init__(problem, options, rng)
         self._size, self._products = _FIRST_SAMPLE, _FIRST_PRODUCTS
         self._line: Line | None = None
-        self._heights: Array = None
+        self._diagonal: Array = None
 
     def start(self) -> Position:
         return self._next_batch(self.problem.start())
@@ -86,14 +89,15 @@ class Nonlinear(Stepper[float]):
         if costs.direct_in_products <= self._products:
             direct = linalg.solve_primal if costs.primal <= costs.dual else linalg.solve_dual
             return direct(curvature, shift, g)
-        heights = curvature.diagonal()
-        inverse = 1 / ((self._estimate(curvature) if heights is None else heights) + shift + FLOOR)
-        return solve_by_jacobi(curvature, shift, g, inverse, self._products)[0]
+        diagonal = curvature.diagonal()
+        inverse = 1 / ((self._estimate(curvature) if diagonal is None else diagonal) + shift + FLOOR)
+        multiply, backend = partial(curvature.product, shift=shift), curvature.backend
+        return conjugate_gradients(backend, multiply, inverse.__mul__, g, _FORCING, self._products).x
 
     def _estimate(self, curvature: Curvature) -> Array:
         """F's diagonal is the mean of (JᵀSε)² over random signs ε, where Q = SSᵀ."""
         root, nothing = curvature.blocks.root(), self.problem.zeros()
-        heights = nothing
+        diagonal = nothing
         for _ in range(_PROBES):
             signs = self.problem.backend.send(self.rng.choice((-1.0, 1.0), tuple(root.shape[:2])))
             u = (
@@ -101,10 +105,10 @@ class Nonlinear(Stepper[float]):
                 if root.ndim == 1
                 else namespace(root).einsum("ikr,ir->ik", root, signs)
             )
-            heights = heights + curvature.backward(u, 1.0, 0.0, nothing) ** 2 / _PROBES
-        known = heights if self._heights is None else self._heights
-        self._heights = _MEMORY * known + (1 - _MEMORY) * heights
-        return self._heights
+            diagonal = diagonal + curvature.backward(u, 1.0, 0.0, nothing) ** 2 / _PROBES
+        known = diagonal if self._diagonal is None else self._diagonal
+        self._diagonal = _MEMORY * known + (1 - _MEMORY) * diagonal
+        return self._diagonal
 
     def commit(self, point: Point, trial: Trial[float]) -> Position:
         position = self._next_batch(trial.step.theta)

@@ -74,7 +74,7 @@ def as_published(problem: Problem, options: Options, rng: Generator) -> Iterator
 def ratio(point: Point, step: Step, batch: Batch) -> float:
     """(17) and (18), on a batch of their own."""
     if is_round_off(step.predicted, point):
-        before = point if batch is point.batch else batch.evaluate(point.theta)
+        before = point if batch.indices is None else batch.evaluate(point.theta)
         return ratio_by_gradient(before, batch.evaluate(step.theta))
     at_theta, at_step = batch.values(point.theta, step.theta)
     return (at_theta - at_step) / step.predicted

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from benchmark_ngm.costs import Shape
 from benchmark_ngm.methods.arngm.model import Options
-from benchmark_ngm.methods.arngm.swept import stiffness, suits_sweeps
+from benchmark_ngm.methods.arngm.dual_ascent import stiffness, suits_dual_ascent
 from benchmark_ngm.problem import Problem
 from benchmark_ngm.problem.linear import Linear
 
@@ -13,7 +13,6 @@ _CARD_PRODUCTS = 30  # What CG would spend on an iteration, on a card.
 _WIDE = 2  # Columns a row. With fewer, the rows' span is hardly smaller than the whole space.
 # Products that XXᵀ may cost. Dense columns are correlated, so that CG needs many more of them.
 _ROW_GRAM_SPARSE, _ROW_GRAM_DENSE = 2, 30
-_DEAR_FACTOR = 3.5  # Products. CG needs about as many on sparse columns, being seldom correlated.
 _THIN = 10  # Entries a column. With fewer, vectors of length n cost more than a copy of the data.
 _SHARED = 4  # Entries for each column that is left once they are folded.
 _SWEPT_ROWS = 16  # For each column. More rows would undo each other's steps.
@@ -27,13 +26,11 @@ class Plan(NamedTuple):
     stepper: str
     #: Tried first. The reduced problem has a plan of its own, and `stepper` finishes its work.
     reduction: str | None = None
-    #: A stepper that goes before `stepper`, until it hands over.
-    opening: str | None = None
     #: Whether dual sweeps go before all of these.
     sweeps: bool = False
 
     def __str__(self) -> str:
-        stages = ("dual sweeps" * self.sweeps, self.reduction, self.opening, self.stepper)
+        stages = ("dual sweeps" * self.sweeps, self.reduction, self.stepper)
         return ", then ".join(filter(None, stages))
 
 
@@ -43,7 +40,7 @@ def plan_for(problem: Problem, options: Options) -> Plan:
     # Under ℓ2, θ stays in the span of the rows if it starts there.
     reducible = problem.form.penalty.is_ridge and model.starts_at_zero
     # Sweeps use none of the options, so one that is set must turn them off to have its effect.
-    if reducible and options == _DEFAULTS and suits_sweeps(problem):
+    if reducible and options == _DEFAULTS and suits_dual_ascent(problem):
         return plan(model.shape, reducible, stiffness(problem))
     return plan(model.shape, reducible)
 
@@ -60,7 +57,7 @@ def plan(shape: Shape, reducible: bool, stiffness: float | None = None) -> Plan:
 def _sweeps_pay(shape: Shape, stiffness: float, rival: Plan) -> bool:
     """A sweep has one thread and reads rows at random, which past the cache needs long rows."""
     nonzeros = shape.rows * shape.entries
-    if rival.stepper != "subspace" or shape.is_full or shape.rows > _SWEPT_ROWS * shape.columns:
+    if rival.stepper != "cg" or shape.is_full or shape.rows > _SWEPT_ROWS * shape.columns:
         return False
     if nonzeros > _CACHED and shape.entries < _LONG_ROW:
         return False
@@ -74,7 +71,7 @@ def _without_sweeps(shape: Shape, reducible: bool) -> Plan:
     factoring = shape.costs(min(shape.rows, USABLE_ROWS * shape.columns)).primal
     if shape.on_card:
         return Plan("queued factor" if factoring <= _CARD_PRODUCTS * costs.product else "queued cg")
-    stepper = "factored" if factoring <= costs.affordable else "subspace"
+    stepper = "factored" if factoring <= costs.affordable else "cg"
     nonzeros = int(shape.rows * shape.entries)
     thin = shape.sparse and nonzeros < _THIN * shape.columns
     if reducible and shape.columns >= _WIDE * shape.rows:
@@ -82,7 +79,4 @@ def _without_sweeps(shape: Shape, reducible: bool) -> Plan:
         products = _ROW_GRAM_DENSE if shape.is_full else _ROW_GRAM_SPARSE
         if shape.row_space <= products * rival.costs(shape.rows).product:
             return Plan(stepper, "row space")
-    is_dear = factoring > _DEAR_FACTOR * costs.product
-    if stepper == "factored" and is_dear and shape.sparse and shape.outputs == 1:
-        return Plan(stepper, opening="truncated")
-    return Plan(stepper, "used columns" if reducible and thin and stepper == "subspace" else None)
+    return Plan(stepper, "used columns" if reducible and thin and stepper == "cg" else None)

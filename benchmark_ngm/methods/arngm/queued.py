@@ -7,13 +7,14 @@ next iteration's work: the rows behind F, or the steps of CG.
 
 import math
 from abc import abstractmethod
+from functools import partial
 from typing import cast
 
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array, Card
 from benchmark_ngm.linalg import queued
-from benchmark_ngm.linalg.preconditioners import Preconditioner
+from benchmark_ngm.linalg.cg import Operator, conjugate_gradients
 from benchmark_ngm.methods.arngm.model import Options, Step, is_round_off, ratio_by_gradient
 from benchmark_ngm.methods.arngm.plan import USABLE_ROWS
 from benchmark_ngm.methods.arngm.stepper import Position, Stepper, Trial
@@ -32,7 +33,7 @@ class Queued(Stepper[Point]):
     def __init__(self, problem: Problem, options: Options, rng: Generator) -> None:
         super().__init__(problem, options, rng)
         self.sigma_0 = _SIGMA_LINEAR if problem.model.is_linear else _SIGMA_NETWORK
-        self.card = cast(Card, problem.backend)
+        self.card = cast(Card[Array], problem.backend)
         self.draws = self.card.draws(rng)
 
     @abstractmethod
@@ -102,13 +103,16 @@ class QueuedCg(Queued):
     def __init__(self, problem: Problem, options: Options, rng: Generator) -> None:
         super().__init__(problem, options, rng)
         self._steps = _FIRST_STEPS
-        self._precondition: Preconditioner | None = None
+        self._precondition: Operator | None = None
 
     def solve(self, point: Point, shift: float | Array, damping: float) -> Array:
         curvature = self.curvature(point)
         if self._precondition is None:
             self._precondition = queued.preconditioner(curvature, shift, self.draws.rows)
-        x, left = queued.cg_steps(curvature, shift, point.grad, self._precondition, self._steps)
+        x, left, _ = conjugate_gradients(
+            self.card, partial(curvature.product, shift=shift), self._precondition, point.grad,
+            self.card.eps**0.5, self._steps, waits=False,
+        )  # fmt: skip
         self.card.fetch_later(self._adapt, left)
         return x
 

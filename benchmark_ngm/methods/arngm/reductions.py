@@ -4,15 +4,12 @@ only directions that the rows span. Both work on the host.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
-from benchmark_ngm.backends import Array
-from benchmark_ngm.backends.cpu import folding
-from benchmark_ngm.backends.cpu.compiling import Floats, csr_triple
+from benchmark_ngm.backends import Array, Floats, Indices
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.problem import Problem
 
 # The most round-off that XXᵀ may leave in the margins. Past it, as with a column of dates, the
@@ -35,6 +32,12 @@ class Reduction(ABC):
     def _weights(self, w: Floats) -> Floats:
         """Those of the whole problem, from the reduced one's. Both have a column an output."""
 
+    def _sum_of_rows(self, coefficients: Floats) -> Floats:
+        backend = self.whole.backend
+        out = backend.zeros(backend.n_features, coefficients.shape[1])
+        backend.take(None).add_rows(backend.send(np.ascontiguousarray(coefficients)), out)
+        return backend.to_numpy(out)
+
     def lift(self, theta: Array) -> Array:
         """θ of the whole problem."""
         backend, penalised = self.whole.backend, self.problem.model.penalised
@@ -49,7 +52,7 @@ class RowSpace(Reduction):
     """For few rows. With XXᵀ = LLᵀ, the rows of L have the same inner products as those of X."""
 
     triangle: Floats  # The rows of L that belong to `independent`.
-    independent: Any
+    independent: Indices
 
     @classmethod
     def of(cls, whole: Problem) -> "RowSpace | None":
@@ -64,44 +67,42 @@ class RowSpace(Reduction):
         reduced = np.empty((rows, rank))
         reduced[order] = factor
         noise = backend.eps * (rows + largest / (rows * whole.nu))
-        return cls(whole, whole.on_columns(reduced), noise, factor[:rank], order[:rank])
+        return cls(whole, whole.variant(backend.like(reduced)), noise, factor[:rank], order[:rank])
 
     def _weights(self, w: Floats) -> Floats:
-        backend, outputs = self.whole.backend, w.shape[1]
-        alpha = np.zeros((self.whole.n_samples, outputs))
-        alpha[self.independent] = lapack.dtrtrs(self.triangle.T, w)[0]
-        out = backend.zeros(backend.n_features, *[outputs][: outputs > 1])
-        backend.take(None).add_rows(backend.send(alpha.reshape(-1, *out.shape[1:])), out)
-        return backend.to_numpy(out)
+        coefficients = np.zeros((self.whole.n_samples, w.shape[1]))
+        coefficients[self.independent] = lapack.dtrtrs(self.triangle.T, w)[0]
+        return self._sum_of_rows(coefficients)
 
 
 @dataclass
 class UsedColumns(Reduction):
     """For text. Empty columns go, and those that only one row uses become one for that row."""
 
-    sources: folding.Sources
+    shared: Indices
+    #: One over the length of each row's own entries, or 0 if it has none.
+    inverse_lengths: Floats
 
     @classmethod
     def of(cls, whole: Problem) -> "UsedColumns":
-        X = whole.backend.host
+        backend, columns, start = whole.backend, whole.n_features, None
+        rows = cpu_backend(backend.host, backend.y).take(None)
         whole.charge(2 * whole.n_samples)
-        pointers, indices, values = out = tuple(map(np.empty_like, (X.indptr, X.indices, X.data)))
-        (width, sources), kept = folding.fold(csr_triple(X), X.shape[1], out), slice(pointers[-1])
-        folded = sparse.csr_array((values[kept], indices[kept], pointers), (X.shape[0], width))
-        problem = whole.on_columns(folded)
-        if not getattr(whole.model, "starts_at_zero", False):
-            theta, (shared, own, owner, shares) = whole.backend.to_numpy(whole.start()), sources
-            theta = theta.reshape(-1, whole.form.outputs)
-            owned = np.zeros((whole.n_samples, whole.form.outputs))
-            np.add.at(owned, owner, shares[:, None] * theta[own])
-            start = np.concatenate((theta[shared], owned, theta[whole.n_features :]))
-            problem = problem.starting_at(whole.backend.send(start.reshape(-1)))
-        return cls(whole, problem, 0.0, sources)
+        folded, shared = rows.fold_columns()
+        lengths = folded.data[folded.indptr[1:] - 1, None]
+        inverse_lengths = 1 / np.where(lengths > 0, lengths, np.inf)
+        if not whole.starts_at_zero:
+            whole.charge(whole.n_samples)
+            theta = backend.to_numpy(whole.start()).reshape(-1, whole.form.outputs)
+            kept, theta[shared] = theta[shared], 0
+            own = inverse_lengths * rows.margins(theta[:columns])
+            start = backend.send(np.concatenate((kept, own, theta[columns:])).reshape(-1))
+        return cls(whole, whole.variant(backend.like(folded), start), 0.0, shared, inverse_lengths)
 
     def _weights(self, w: Floats) -> Floats:
-        out = np.zeros((self.whole.n_features, w.shape[1]))
-        folding.unfold(self.sources, w, out)
-        return out
+        weights = self._sum_of_rows(self.inverse_lengths * w[len(self.shared) :])
+        weights[self.shared] = w[: len(self.shared)]
+        return weights
 
 
 REDUCTIONS = {"row space": RowSpace.of, "used columns": UsedColumns.of}

@@ -27,8 +27,6 @@ class Position:
     point: Point
     #: Whether the point's value and gradient are new, and those of all rows at its θ.
     is_exact: bool
-    #: Whether the plan's next stepper should go on from here.
-    hands_over: bool = False
 
 
 class Stepper(ABC, Generic[Findings]):

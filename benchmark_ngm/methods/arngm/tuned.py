@@ -17,19 +17,18 @@ from benchmark_ngm.methods import Deferred, Iterate
 from benchmark_ngm.methods.arngm.factored import Factored
 from benchmark_ngm.methods.arngm.model import ETA_1, Options, damping_scale
 from benchmark_ngm.methods.arngm.nonlinear import Nonlinear
-from benchmark_ngm.methods.arngm.plan import Plan, plan_for
+from benchmark_ngm.methods.arngm.plan import plan_for
 from benchmark_ngm.methods.arngm.queued import QueuedCg, QueuedFactor
 from benchmark_ngm.methods.arngm.reductions import REDUCTIONS, Reduction
 from benchmark_ngm.methods.arngm.stepper import Stepper, Trial
-from benchmark_ngm.methods.arngm.subspace import Subspace
-from benchmark_ngm.methods.arngm.swept import swept
-from benchmark_ngm.methods.arngm.truncated import Truncated
+from benchmark_ngm.methods.arngm.iterative import Iterative
+from benchmark_ngm.methods.arngm.centring import Centring, centre_of
+from benchmark_ngm.methods.arngm.dual_ascent import dual_ascent
 from benchmark_ngm.problem import Problem
 
 STEPPERS: dict[str, type[Stepper[Any]]] = {
     "factored": Factored,
-    "truncated": Truncated,
-    "subspace": Subspace,
+    "cg": Iterative,
     "nonlinear": Nonlinear,
     "queued factor": QueuedFactor,
     "queued cg": QueuedCg,
@@ -43,25 +42,29 @@ _SCALE_MAX = 1.0  # A longer gradient tells of the columns' units, not of the di
 
 
 def tuned(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
+    if (centre := centre_of(problem)) is None:
+        yield from planned(problem, options, rng)
+    else:
+        centring = Centring(problem, centre)
+        yield from centring.lifted(planned(centring.problem, options, rng))
+
+
+def planned(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
     plan = plan_for(problem, options)
-    if plan.sweeps and (theta := (yield from swept(problem, rng))) is not None:
-        problem = problem.starting_at(theta)
+    if plan.sweeps and (theta := (yield from dual_ascent(problem, rng))) is not None:
+        problem = problem.variant(start=theta)
     if plan.reduction and (reduction := REDUCTIONS[plan.reduction](problem)):
-        problem = problem.starting_at((yield from reduced(reduction, options, rng)))
-    yield from in_turn(plan, problem, options, rng)
-
-
-def in_turn(plan: Plan, problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
-    for name in filter(None, (plan.opening, plan.stepper)):
-        theta = yield from descend(STEPPERS[name](problem, options, rng), options)
-        problem = problem.starting_at(theta)
+        problem = problem.variant(start=(yield from reduced(reduction, options, rng)))
+    yield from descend(STEPPERS[plan.stepper](problem, options, rng), options)
 
 
 def reduced(reduction: Reduction, options: Options, rng: Generator) -> Steps[Iterate, None, Array]:
     """Descend on the reduced problem for as long as it stands for the whole. Returns the last θ."""
     problem, floor = reduction.problem, 0.0
-    for iterate in in_turn(plan_for(problem, options), problem, options, rng):
+    stepper = STEPPERS[plan_for(problem, options).stepper](problem, options, rng)
+    for iterate in descend(stepper, options):
         if not iterate.steps:
+            iterate.grad = None  # It is in the reduced columns.
             floor = max(floor, reduction.noise * iterate.grad_norm)
             if iterate.grad_norm < floor:
                 break
@@ -69,21 +72,20 @@ def reduced(reduction: Reduction, options: Options, rng: Generator) -> Steps[Ite
     return reduction.lift(iterate.theta)
 
 
-def descend(stepper: Stepper[Any], options: Options) -> Steps[Iterate, None, Array]:
-    """Returns θ if the stepper hands over."""
+def descend(stepper: Stepper[Any], options: Options) -> Iterator[Iterate]:
+    """ARNGM's loop: propose a step, take it if ρ ≥ η₁, and adapt σ."""
     eta_1, sigma = options.constant("eta_1", ETA_1), options.constant("sigma_0", stepper.sigma_0)
     position = stepper.start()
-    while not position.hands_over:
+    while True:
         point = position.point
         if position.is_exact:
-            yield Iterate(point.theta, steps=0, value=point.value, grad_norm=point.grad_norm)
+            yield Iterate(point.theta, steps=0, value=point.value, grad_norm=point.grad_norm, grad=point.grad)
         scale = min(damping_scale(options, point), _SCALE_MAX)
         trial = stepper.propose(point, sigma * scale)
         taken = trial.ratio >= eta_1
         yield Iterate(trial.step.theta if taken else point.theta, point.batch.size, sigma * scale)
         sigma = after_success(sigma, trial) if taken else after_failure(sigma, scale, trial)
         position = stepper.commit(point, trial) if taken else stepper.drop(point, trial)
-    return position.point.theta
 
 
 def after_success(sigma: float, trial: Trial[Any]) -> float:
@@ -95,8 +97,8 @@ def after_failure(sigma: float, scale: float, trial: Trial[Any]) -> float:
 
     That about halves the step at any scale of the data, where doubling a tiny σ does nothing.
     """
-    bend = 2 * trial.step.predicted
-    reach = scale * (trial.step.squared_length + bend)
-    halving = bend / reach if 0 < reach < math.inf else 0.0
+    curvature = 2 * trial.step.predicted
+    added_by_sigma = scale * (trial.step.squared_length + curvature)
+    halving = curvature / added_by_sigma if 0 < added_by_sigma < math.inf else 0.0
     overshoot = max(1.0, -trial.ratio) if -trial.ratio < _OVERSHOOT else _OVERSHOOT
     return min(max(_RISE * sigma, overshoot * halving), _SIGMA_MAX)

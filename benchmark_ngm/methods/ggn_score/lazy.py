@@ -1,21 +1,23 @@
 """The step for sparse rows, one output and ℓ2, at a cost that does not grow with n.
 
-There G = θ + Δ, where (XᵀQX + νI)Δ = Xᵀ(r/b − QXθ), and Δ is 0 outside the batch's columns.
+There G = θ + Δ, where (XᵀQX + νI)Δ = Xᵀe with e = r/b − QXθ. So Δ is 0 outside the batch's columns.
+Most of those occur in one row only. They are eliminated exactly, which leaves CG a smaller and
+better conditioned system on the columns that the rows share.
 """
 
 import numpy as np
 
-from benchmark_ngm.backends.cpu import CpuBackend, used_columns
-from benchmark_ngm.backends.cpu.compiling import Floats
-from benchmark_ngm.backends.cpu.sweeper import can_sweep
+from benchmark_ngm.backends import Blocks, Floats
+from benchmark_ngm.backends.numpy import NumpyBackend, NumpyRows
+from benchmark_ngm.linalg.cg import conjugate_gradients
 from benchmark_ngm.methods.ggn_score.direction import suits_row_space
 from benchmark_ngm.problem import Batch, Problem
 
-# Those of `in_row_space`, which finds the same step. How a batch's own system is solved is a
-# matter of time, and must not move the method on the axis of passes.
+# These are the readings of `in_row_space`, which finds the same step. How a batch's own system is
+# solved is a matter of time, and must not move the method on the axis of passes.
 _READINGS = 4
-_TOLERANCE = 1e-11  # So that the iterates are a direct solve's, to round-off in h.
-_MAX_STEPS = 1000  # Of CG. On 512 short rows they cost about as much as a direct step.
+_TOLERANCE = 1e-11  # The iterates are then a direct solve's, to round-off in h.
+_MAX_STEPS = 1000  # On 512 short rows, so many steps of CG cost about as much as a direct solve.
 _LEAST_SCALE = 1e-100  # θ/scale stays far from overflow.
 
 
@@ -25,13 +27,13 @@ class LazyWeights:
     @staticmethod
     def suit(batch: Batch) -> bool:
         problem, form = batch.problem, batch.problem.form
-        plain = form.penalty.is_ridge and form.outputs == 1
-        return plain and can_sweep(problem) and problem.backend.is_sparse and suits_row_space(batch)
+        plain = form.penalty.is_ridge and form.outputs == 1 and problem.model.is_linear
+        on_cpu = isinstance(problem.backend, NumpyBackend)
+        return plain and on_cpu and problem.backend.is_sparse and suits_row_space(batch)
 
     def __init__(self, problem: Problem, theta: Floats) -> None:
-        assert isinstance(problem.backend, CpuBackend)
-        self._problem, self._X = problem, problem.backend.X
-        self._place_of = np.full(len(theta), -1, np.int32)
+        assert isinstance(problem.backend, NumpyBackend)
+        self._problem, self._backend = problem, problem.backend
         self._hold(theta)
 
     def _hold(self, theta: Floats) -> None:
@@ -42,25 +44,45 @@ class LazyWeights:
         return self._scale * self._w
 
     def step(self, batch: Batch, rho: float) -> bool:
-        """θ ← θ − ρG. False, with nothing done, if the system is too hard for CG."""
-        problem, bias = self._problem, self._problem.form.fit_intercept
-        assert batch.indices is not None
-        ids = batch.indices.view(np.uint64)
-        X, columns, used, z = used_columns.compact(self._X, bias, ids, self._w, self._place_of)
-        fit, delta = batch.labels.measure(z := self._scale * z), np.zeros(len(columns))
-        q, e = fit.blocks.diagonal, fit.residuals / batch.size - fit.blocks.diagonal * z
-        if not used_columns.solve(X, bias, q, e, problem.nu, (_TOLERANCE, _MAX_STEPS), delta):
+        """θ ← θ − ρG. Returns False, with nothing done, if the system is too hard for CG."""
+        problem, bias, nu = self._problem, self._problem.form.fit_intercept, self._problem.nu
+        rows = self._backend.take(batch.indices, bias)
+        z = self._scale * rows.margins(self._w)
+        _, r, (q, _, _) = batch.labels.measure(z)
+        e = r / batch.size - q * z
+
+        # Eliminating a row's own columns, of squared length s, scales its q and e by ν/(ν + qs).
+        folded, columns = rows.fold_columns()
+        own = folded.data[folded.indptr[1:] - 1] ** 2
+        folded.data[folded.indptr[1:] - 1] = 0
+        shared, kept = self._backend.like(folded).take(None, bias), nu / (nu + q * own)
+        if (delta := self._solve(shared, kept * q, kept * e)) is None:
             return False
+        a = kept * (e - q * shared.margins(delta)) / nu  # On a row's own columns, Δ is aᵢxᵢ.
         problem.charge(batch.size, gradient=True)
         problem.charge((_READINGS - 1) * batch.size)
 
+        # The intercept moves with the shared columns, but is no part of the norm.
+        count, places = len(columns), np.append(columns, [problem.n_features][:bias]).astype(int)
+        old, moved = 0 * delta, np.r_[:count, len(delta) - bias : len(delta)]
+        old[moved] = self._scale * self._w[places]
+        along = old[:count] @ delta[:count] + a @ (z - shared.margins(old))
+        squared_step = delta[:count] @ delta[:count] + own @ a**2
+        shrunk = (1 - rho) * ((1 - rho) * self.squared_norm - 2 * rho * along)
         self._scale *= 1 - rho
-        self.squared_norm *= (1 - rho) ** 2
-        old = self._scale * used
         if abs(self._scale) < _LEAST_SCALE:
             self._hold(self.theta())
-        new = old - rho * delta
-        self._w[columns] = new / self._scale
-        # The intercept comes first, and is no part of the norm.
-        self.squared_norm = abs(self.squared_norm + (new - old)[bias:] @ (new + old)[bias:])
+        self.squared_norm = abs(shrunk + rho**2 * squared_step)
+        rows.add_rows(-rho / self._scale * a, self._w)
+        self._w[places] = ((1 - rho) * old - rho * delta)[moved] / self._scale
         return True
+
+    def _solve(self, rows: NumpyRows, q: Floats, e: Floats) -> Floats | None:
+        shift, blocks = np.full(rows.width, self._problem.nu), Blocks(q)
+        shift[rows.backend.n_features :] = 0
+        inverse, g = 1 / (rows.diagonal(q) + shift), rows.transposed(e, 1.0, 0.0, shift)
+        found = conjugate_gradients(
+            self._backend, lambda v: rows.product(blocks, v, shift), inverse.__mul__, g,
+            _TOLERANCE, _MAX_STEPS,
+        )  # fmt: skip
+        return found.x if found.converged else None

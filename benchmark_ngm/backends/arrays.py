@@ -1,0 +1,23 @@
+"""The types of array that cross the seam."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+#: A NumPy matrix in C order, or a SciPy matrix in CSR form, of float32 or float64.
+Matrix: TypeAlias = Any
+#: In code that serves every back end: a NumPy array or a float on the CPU, and a tensor under
+#: Torch. Such code uses only the operations that both have, and reads a Scalar with `fetch`.
+Array: TypeAlias = Any
+Scalar: TypeAlias = Any
+
+FULL = 0.5  # From this share of non-zeros up, a dense copy takes little more memory than CSR.
+
+
+def namespace(array: Array) -> Any:
+    """The module whose functions take this array."""
+    return np if isinstance(array, np.ndarray) else sys.modules["torch"]

@@ -1,0 +1,208 @@
+"""The back end that calls the compiled core. Each method has its definition in the base class.
+
+The core reads the rows where they lie, in float32 or float64, and sums in float64.
+"""
+
+from functools import cached_property
+from types import ModuleType
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from benchmark_ngm.backends.arrays import FULL, Floats, Indices, Matrix
+from benchmark_ngm.backends.blocks import Blocks
+from benchmark_ngm.backends.numpy import NumpyBackend, NumpyRows
+from benchmark_ngm.backends.numpy_loops import Steps, Table
+from benchmark_ngm.backends.seam import Evaluation, Fit, Targets
+from benchmark_ngm.threads import thread_count
+
+_PAIRS_FULL = 0.4  # From this share up, the core's dense pairs beat a sparse Gram for each pair.
+
+
+class NativeRows(NumpyRows):
+    backend: "NativeBackend"
+
+    def __init__(self, backend: "NativeBackend", indices: Indices | None, bias: bool) -> None:
+        super().__init__(backend, indices, bias)
+        self._run = backend.run
+        self._rows = backend.core.Rows(*backend.arrays, indices, bias, backend.threads)
+
+    def margins(self, V: Floats) -> Floats:
+        out = np.empty((self.count, *V.shape[1:]))
+        self._run.margins(self._rows, V, out)
+        return out
+
+    def transposed(self, U: Floats, scale: float, shift: float | Floats, V: Floats) -> Floats:
+        out = np.empty(V.shape)
+        self._run.transposed(self._rows, np.ascontiguousarray(U), False, scale, shift, V, out)
+        return out
+
+    def add_rows(self, U: Floats, out: Floats) -> None:
+        self._run.add_rows(self._rows, U, out)
+
+    def diagonal(self, weights: Floats) -> Floats:
+        out = np.empty((self.width, *weights.shape[1:]))
+        self._run.transposed(self._rows, weights, True, 1.0, 0.0, None, out)
+        return out
+
+    def product(
+        self, blocks: Blocks, V: Floats, shift: float | Floats, rough: bool = False
+    ) -> Floats:
+        out, (d, u, c) = np.empty(V.shape), blocks
+        self._run.product(self._rows, d, u, c, V, shift, rough, out)
+        return out
+
+    def gradient(
+        self, targets: Targets, V: Floats, shift: float | Floats, with_fisher: bool = False
+    ) -> Evaluation:
+        if not targets.name:
+            return super().gradient(targets, V, shift)
+        z, out = np.empty((self.count, *V.shape[1:])), np.empty(V.shape)
+        fisher = np.empty((self.width, self.width)) if with_fisher and V.ndim == 1 else None
+        loss = self._run.gradient(self._rows, targets, V, 1 / self.count, shift, z, out, fisher)
+        return Evaluation(loss, out, z, fisher)
+
+    def losses(self, targets: Targets, *points: Floats) -> list[float]:
+        if not targets.name:
+            return super().losses(targets, *points)
+        return [*self._run.losses(self._rows, targets, *(*points, None)[:2])[: len(points)]]
+
+    def gram(self, weights: Floats, columns: Indices | None = None, rough: bool = False) -> Floats:
+        order = self.width if columns is None else len(columns)
+        out = np.empty((order, order))
+        self._run.gram(self._rows, weights, columns, rough, out)
+        return out
+
+    def block_gram(self, blocks: Blocks) -> Floats:
+        if self.backend.density < _PAIRS_FULL:
+            return super().block_gram(blocks)
+        columns, outputs = _pairs(self.width), _pairs(blocks.diagonal.shape[1])
+        sums = np.empty((columns[-1, -1] + 1, outputs[-1, -1] + 1))
+        self._run.pair_sums(self._rows, *blocks, sums)
+        order = len(columns) * len(outputs)
+        return sums[:, outputs][columns].transpose(0, 2, 1, 3).reshape(order, order)
+
+    def row_gram(self, scales: Floats | None = None) -> Floats:
+        backend = self.backend
+        if backend.density < FULL:
+            out = np.empty((self.count, self.count))
+            self._run.row_gram(self._rows, scales, backend.scratch, out)
+        else:  # BLAS is as fast here.
+            X = backend.host if self.indices is None else backend.host[self.indices]
+            X = (X.toarray() if backend.is_sparse else X) - backend.centre
+            X = X if scales is None else X * np.sqrt(scales[: backend.n_features])
+            out = X @ X.T
+        if self.bias:
+            out += 1.0 if scales is None else scales[-1]
+        return out
+
+    def squared_norms(self) -> Floats:
+        out = np.empty(self.count)
+        self._run.squared_norms(self._rows, out)
+        return out
+
+    def fold_columns(self) -> tuple[Matrix, Indices]:
+        backend, rows, ends = self.backend, self.indices, self.backend.host.indptr
+        entries = backend.nnz if rows is None else int((ends[rows + 1] - ends[rows]).sum())
+        starts, values = np.empty(self.count + 1, np.int32), np.empty(entries + self.count)
+        columns = np.empty(len(values), np.int32)
+        shared = np.empty(min(entries // 2, backend.n_features) + 1, np.int64)
+        count = self._run.fold_columns(self._rows, backend.scratch, starts, columns, values, shared)
+        parts = values[: starts[-1]], columns[: starts[-1]], starts
+        return sparse.csr_array(parts, (self.count, count + self.count)), shared[:count]
+
+    def _stepping(self, targets: Targets, steps: Steps, V: Floats) -> tuple[object, ...]:
+        """The first arguments of the two loops. The core calls back for a loss of the user's."""
+        z, indices = np.empty((steps.size, *V.shape[1:])), self.indices
+        assert indices is not None
+
+        def find_residuals(first: int, count: int) -> None:
+            own = targets.take(indices[first : first + count])
+            z[:count] = targets.residuals(z[:count], own.values, own.weights)
+
+        return self._rows, targets, find_residuals, z, steps.nu, steps.mu, steps.rates, V
+
+    def descend(self, targets: Targets, steps: Steps, V: Floats, table: Table | None = None) -> None:
+        self._run.descend(*self._stepping(targets, steps, V), *(table or (None, None, False)))
+
+    def adam(
+        self,
+        targets: Targets,
+        steps: Steps,
+        V: Floats,
+        moments: Floats,
+        constants: tuple[float, float, float],
+        done: int,
+    ) -> None:
+        self._run.adam(*self._stepping(targets, steps, V), moments, *constants, done)
+
+    def dual_ascent(
+        self, targets: Targets, scale: float, bias: float, norms: Floats, duals: Floats, V: Floats
+    ) -> tuple[float, float]:
+        return self._run.dual_ascent(self._rows, targets, scale, bias, norms, duals, V)
+
+
+def _pairs(size: int) -> Indices:
+    """The place of each entry of a symmetric matrix in its lower triangle, taken by rows."""
+    j = np.arange(size)
+    high, low = np.maximum.outer(j, j), np.minimum.outer(j, j)
+    return high * (high + 1) // 2 + low
+
+
+class NativeBackend(NumpyBackend):
+    kernels = "native"
+
+    def __init__(
+        self, core: ModuleType, X: Matrix, y: Floats, centre: Floats | None = None
+    ) -> None:
+        """A sparse X must pass `check_pattern` before any pass reads it."""
+        super().__init__(X, y)
+        self.core, self.run, self.threads = core, core.kernels, thread_count()
+        self.density = self.nnz / (self.n_samples * self.n_features)
+        self._centre = centre
+        pattern = (X.indptr, X.indices, X.data) if self.is_sparse else (None, None, X)
+        self.arrays = (*pattern, self.n_features, None if self.is_sparse else self.centre)
+
+    @cached_property
+    def centre(self) -> Floats:
+        return np.zeros(self.n_features) if self._centre is None else self._centre
+
+    @cached_property
+    def scratch(self) -> NDArray[np.int32]:
+        return np.zeros(self.n_features, np.int32)
+
+    def like(self, X: Matrix) -> Self:
+        return type(self)(self.core, X, self.y)
+
+    def centred(self, centre: Floats) -> Self:
+        if self.is_sparse:
+            return super().centred(centre)
+        return type(self)(self.core, self.host, self.y, self.centre + centre)
+
+    def take(self, indices: Indices | None, bias: bool = False) -> NativeRows:
+        return NativeRows(self, indices, bias)
+
+    def measure(self, targets: Targets, z: Floats) -> Fit:
+        if not targets.name:
+            return super().measure(targets, z)
+        r, d = np.empty(z.shape), np.empty(z.shape)
+        p = np.empty(z.shape) if targets.name == "softmax" else None
+        total = self.run.measure(targets, z, self.threads, r, d, p)
+        if p is None:
+            return Fit(total, r, Blocks(d))
+        weights = np.ones(len(z)) if targets.weights is None else targets.weights
+        return Fit(total, r, Blocks(d, p[:, None], weights[:, None] / -len(z)))
+
+    def dot(self, x: Floats, y: Floats) -> float:
+        return self.run.dot(x, y, self.threads)
+
+    def combine(self, a: float, x: Floats, b: float, y: Floats) -> None:
+        self.run.combine(a, x, b, y, self.threads)
+
+    def check_pattern(self) -> tuple[bool, bool]:
+        return self.run.check_pattern(self.core.Rows(*self.arrays, None, False, self.threads))
+
+    def make_distinct(self, draws: Indices, order: Indices) -> None:
+        self.run.make_distinct(draws, order)

@@ -1,0 +1,145 @@
+"""The plain back end. It defines each pass, is the oracle for the other two, and runs everything,
+slowly, where there is no compiled core. numpy_loops.py has its loops over single rows.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.linalg import lapack
+
+from benchmark_ngm.backends import numpy_loops
+from benchmark_ngm.backends.arrays import Floats, Indices, Matrix
+from benchmark_ngm.backends.seam import Backend, Rows, cholesky_margins
+
+_LEAST_PIVOT = 1e-162  # An empty column may have no penalty either.
+
+
+class NumpyRows(Rows[Floats]):
+    """See `Rows` for what each pass returns. Those after `row_gram` exist only on the CPU."""
+
+    @cached_property
+    def X(self) -> Matrix:
+        X = self.backend.host if self.indices is None else self.backend.host[self.indices]
+        if not self.backend.is_sparse:
+            return np.column_stack((X, np.ones(self.count))) if self.bias else np.asarray(X, float)
+        X = sparse.csr_array(X, dtype=float)
+        return sparse.hstack((X, np.ones((self.count, 1))), "csr") if self.bias else X
+
+    def margins(self, V: Floats) -> Floats:
+        return self.X @ V
+
+    def transposed(self, U: Floats, scale: float, shift: float | Floats, V: Floats) -> Floats:
+        return scale * (self.X.T @ U) + shift * V
+
+    def diagonal(self, weights: Floats) -> Floats:
+        return (self.X**2).T @ weights
+
+    def gram(self, weights: Floats, columns: Indices | None = None, rough: bool = False) -> Floats:
+        X = self.X if columns is None else self.X[:, columns]
+        return _dense((X.T * weights) @ X)
+
+    def row_gram(self, scales: Floats | None = None) -> Floats:
+        return _dense((self.X if scales is None else self.X * scales) @ self.X.T)
+
+    def squared_norms(self) -> Floats:
+        """The squared length of each row."""
+        return (self.X**2).sum(axis=1)
+
+    def fold_columns(self) -> tuple[Matrix, Indices]:
+        """Sparse rows in fewer columns with the same XXᵀ, and the columns that they share.
+
+        Those come first, in the order of their second use. Then each row has a column of its own,
+        which is its last entry, and holds the length of the entries that only this row has.
+        The column of ones is left out.
+        """
+        X = self.X[:, : self.backend.n_features]
+        uses = np.argsort(X.indices, kind="stable")
+        columns, first, counts = np.unique(X.indices[uses], return_index=True, return_counts=True)
+        shared = X.indices[np.sort(uses[first[counts > 1] + 1])].astype(np.int64)
+        lengths = np.sqrt((X[:, columns[counts == 1]] ** 2).sum(axis=1))
+        places = np.arange(self.count + 1)
+        own = sparse.csr_array((lengths, places[:-1], places))
+        return sparse.hstack((X[:, shared], own), "csr"), shared
+
+    descend = numpy_loops.descend
+    adam = numpy_loops.adam
+    dual_ascent = numpy_loops.dual_ascent
+
+
+def _dense(matrix: Matrix) -> Floats:
+    return np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+class NumpyBackend(Backend[Floats]):
+    """It holds X and y without copying them."""
+
+    eps = float(np.finfo(np.float64).eps)
+    kernels = "numpy"
+
+    def __init__(self, X: Matrix, y: Floats) -> None:
+        super().__init__(X)
+        self.y = y
+
+    def like(self, X: Matrix) -> Self:
+        return type(self)(X, self.y)
+
+    def take(self, indices: Indices | None, bias: bool = False) -> NumpyRows:
+        return NumpyRows(self, indices, bias)
+
+    def factor(self, matrix: Floats, shift: float | Floats) -> Callable[[Floats], Floats]:
+        order, diagonal = len(matrix), matrix.diagonal()
+        for margin in cholesky_margins(order, self.eps):
+            shifted = matrix.copy()
+            shifted.flat[:: order + 1] = (1 + margin) * diagonal + (shift + _LEAST_PIVOT)
+            # The transpose is in LAPACK's order, and OpenBLAS is quickest on the lower triangle.
+            lower, failed = lapack.dpotrf(shifted.T, 1, 0, 1)
+            if not failed and math.isfinite(lower[-1, -1]):
+                return lambda v: np.ascontiguousarray(lapack.dpotrs(lower, v, 1)[0])  # noqa: B023
+        raise FloatingPointError("the curvature is not finite, or not positive semi-definite")
+
+    def dot(self, x: Floats, y: Floats) -> float:
+        return float(x.dot(y))
+
+    def combine(self, a: float, x: Floats, b: float, y: Floats) -> None:
+        y[:] = a * x + b * y
+
+    def zeros(self, *shape: int) -> Floats:
+        return np.zeros(shape)
+
+    def send(self, array: NDArray[Any]) -> NDArray[Any]:
+        return array
+
+    def vector(self, given: ArrayLike) -> Floats:
+        array = np.asarray(given, np.float64, order="C")
+        return array if array.flags.writeable and array.flags.aligned else array.copy()
+
+    @staticmethod
+    def to_numpy(array: Floats) -> Floats:
+        return array
+
+    def fetch(self, *scalars: float) -> list[float]:
+        return [*map(float, scalars)]
+
+    def check_pattern(self) -> tuple[bool, bool]:
+        """Whether sparse data has all its indices in range, and whether each row's ascend."""
+        X = self.host
+        starts, columns = X.indptr, X.indices[: X.indptr[-1]]
+        if starts[0] < 0 or (np.diff(starts) < 0).any() or starts[-1] > len(X.indices):
+            return False, False
+        falls = np.flatnonzero(np.diff(columns) <= 0) + 1
+        in_range = ((columns >= 0) & (columns < self.n_features)).all()
+        return bool(in_range), bool(in_range and np.isin(falls, starts).all())
+
+    def make_distinct(self, draws: Indices, order: Indices) -> None:
+        """Fisher and Yates's shuffle turns each row of `draws` into distinct entries of `order`.
+
+        draws[t, i] must be uniform on i, ..., len(order) − 1.
+        """
+        for (t, i), other in np.ndenumerate(draws):
+            order[i], order[other] = order[other], order[i]
+            draws[t, i] = order[i]

@@ -1,0 +1,131 @@
+"""The definitions of the loops that update a linear model's weights V after every few rows."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmark_ngm.backends.arrays import Floats, Indices
+from benchmark_ngm.backends.seam import Rows, Targets
+
+_SHORT_STEP, _NEWTON_STEPS = 0.1, 20
+
+
+class Steps(NamedTuple):
+    """Step t takes the t-th `size` rows, and has length rates[t].
+
+    The penalty has weight `nu`. It is ℓ2 if `mu` is 0, and otherwise pseudo-Huber.
+    """
+
+    size: int
+    rates: Floats
+    nu: float
+    mu: float
+
+
+class Table(NamedTuple):
+    """Stored residuals r̃ for all N rows of the data, and the gradient Xᵀr̃/N that they make."""
+
+    residuals: Floats
+    mean: Floats
+    #: Whether a step stores the residuals that it finds.
+    renews: bool
+
+
+def _batches(
+    rows: Rows[Floats], targets: Targets, steps: Steps, V: Floats
+) -> Iterator[tuple[float, Indices, Rows[Floats], Floats, Floats]]:
+    """Each step's rate, indices and rows, then the residuals and ν∇R at V as it is by then."""
+    for t, rate in enumerate(steps.rates):
+        assert rows.indices is not None
+        indices = rows.indices[t * steps.size : (t + 1) * steps.size]
+        batch, own = rows.backend.take(indices, rows.bias), targets.take(indices)
+        penalty = steps.nu * (V / np.hypot(V, steps.mu) if steps.mu else V)
+        penalty[rows.backend.n_features :] = 0
+        r = targets.residuals(batch.margins(V), own.values, own.weights)
+        yield rate, indices, batch, r, penalty
+
+
+def descend(
+    rows: Rows[Floats], targets: Targets, steps: Steps, V: Floats, table: Table | None = None
+) -> None:
+    """V ← V − rate·(Xᵀ(r − r̃)/b + Xᵀr̃/N + ν∇R), where r̃ is 0 if there is no table."""
+    for rate, indices, batch, r, penalty in _batches(rows, targets, steps, V):
+        change = r - table.residuals[indices] if table else r
+        rest = penalty + table.mean if table else penalty
+        V -= rate * batch.transposed(change, 1 / batch.count, 1.0, rest)
+        if table and table.renews:
+            table.residuals[indices] = r
+            batch.add_rows(change / rows.backend.n_samples, table.mean)
+
+
+def adam(
+    rows: Rows[Floats],
+    targets: Targets,
+    steps: Steps,
+    V: Floats,
+    moments: Floats,
+    constants: tuple[float, float, float],
+    done: int,
+) -> None:
+    """`moments` holds m and v. The constants are β₁, β₂ and ε, and `done` steps came before."""
+    (m, v), (beta_1, beta_2, epsilon) = moments.reshape(2, *V.shape), constants
+    for t, (rate, _, batch, r, penalty) in enumerate(_batches(rows, targets, steps, V), done + 1):
+        g = batch.transposed(r, 1 / batch.count, 1.0, penalty)
+        m += (1 - beta_1) * (g - m)
+        v += (1 - beta_2) * (g * g - v)
+        V -= rate * m / (1 - beta_1**t) / (np.sqrt(v / (1 - beta_2**t)) + epsilon)
+
+
+def dual_ascent(
+    rows: Rows[Floats],
+    targets: Targets,
+    scale: float,
+    bias: float,
+    norms: Floats,
+    duals: Floats,
+    V: Floats,
+) -> tuple[float, float]:
+    """Visit each row, and change its dual variables a by δ, and its part of V = −scale·Xᵀa.
+
+    `bias` is the square of the intercept's column. `norms` gets the rows' squared lengths where it
+    is negative. With e = r − a before a visit, this returns the sums of ‖e‖²‖x‖² and of e·δ.
+    """
+    X, errors, gain = rows.backend.host, 0.0, 0.0
+    assert rows.indices is not None
+    for i in rows.indices:
+        stored = slice(X.indptr[i], X.indptr[i + 1])
+        columns, x = X.indices[stored], X.data[stored].astype(float)
+        norms[i] = x @ x if norms[i] < 0 else norms[i]
+        z = x @ V[columns] + rows.bias * V[-1]
+        error, delta = _solve_row(targets.take([i]), z[None], duals[i], scale * (norms[i] + bias))
+        duals[i] += delta
+        V[columns] -= scale * np.multiply.outer(x, delta)
+        V[-1] -= rows.bias * scale * bias * delta
+        errors, gain = errors + np.sum(error**2) * norms[i], gain + np.sum(error * delta)
+    return float(errors), float(gain)
+
+
+def _solve_row(row: Targets, z: Floats, a: Floats, reach: float) -> tuple[Floats, Floats]:
+    """r(z) − a, and by Newton's method the δ for which a + δ = r(z − reach·δ)."""
+    delta, errors = 0 * a, []
+    for _ in range(_NEWTON_STEPS):
+        _, r, blocks = row.definition(z, row.values, row.weights)
+        errors.append(r[0] - a - delta)
+        if z.ndim == 1:
+            step = errors[-1] / (1 + reach * blocks.diagonal[0])
+            if z[0] * (z[0] - reach * step) < 0:
+                # The curvature is largest at 0, so from there Newton's steps cannot overshoot.
+                delta, z = delta + z[0] / reach, 0 * z
+                continue
+            spread = abs(reach * step)
+        else:
+            step = np.linalg.solve(np.eye(len(a)) + reach * blocks.matrices()[0], errors[-1])
+            # Softmax's curvature grows no faster than exp(spread), so this length descends.
+            spread = reach * np.ptp(np.append(step, 0))
+            step *= 1.0 if spread < _SHORT_STEP else math.log1p(spread) / spread
+        delta, z = delta + step, z - reach * step
+        if spread < _SHORT_STEP:
+            break
+    return errors[0], delta

@@ -1,0 +1,62 @@
+"""The CPU's loops over single rows, bound to a problem, which they charge for each row."""
+
+from benchmark_ngm.backends import Floats, Indices
+from benchmark_ngm.backends.numpy import NumpyBackend, NumpyRows
+from benchmark_ngm.backends.numpy_loops import Steps, Table
+from benchmark_ngm.problem import Problem
+from benchmark_ngm.problem.penalties import L2, PseudoHuber
+
+
+class RowLoops:
+    """For batches of `size` rows. Step t of a call has length rates[t]."""
+
+    @staticmethod
+    def suit(problem: Problem) -> bool:
+        return isinstance(problem.backend, NumpyBackend) and problem.model.is_linear
+
+    def __init__(self, problem: Problem, size: int) -> None:
+        assert isinstance(problem.backend, NumpyBackend)
+        self._problem, self.backend, self._size = problem, problem.backend, size
+        match problem.form.penalty:
+            case L2():
+                self._mu = 0.0
+            case PseudoHuber(mu):
+                self._mu = mu
+            case unknown:
+                raise TypeError(f"the loops over rows do not know the penalty {unknown!r}")
+
+    def _read(self, indices: Indices | None) -> NumpyRows:
+        rows = self.backend.take(indices, self._problem.form.fit_intercept)
+        self._problem.charge(rows.count, gradient=indices is not None)
+        return rows
+
+    def _steps(self, rates: Floats) -> Steps:
+        return Steps(self._size, rates, self._problem.nu, self._mu)
+
+    def shaped(self, flat: Floats) -> Floats:
+        """A view with a column for each output, if there are several."""
+        outputs = self._problem.form.outputs
+        return flat if outputs == 1 else flat.reshape(-1, outputs)
+
+    def descend(
+        self, rows: Indices, rates: Floats, theta: Floats, table: Table | None = None
+    ) -> None:
+        targets = self._problem.labels.packed
+        self._read(rows).descend(targets, self._steps(rates), self.shaped(theta), table)
+
+    def adam(
+        self,
+        rows: Indices,
+        rates: Floats,
+        theta: Floats,
+        moments: Floats,
+        constants: tuple[float, float, float],
+        done: int,
+    ) -> None:
+        targets, steps = self._problem.labels.packed, self._steps(rates)
+        self._read(rows).adam(targets, steps, self.shaped(theta), moments, constants, done)
+
+    def largest_row(self) -> float:
+        """max wᵢ‖xᵢ‖², with the intercept's column."""
+        norms, weights = self._read(None).squared_norms(), self._problem.labels.weights
+        return float((norms if weights is None else weights * norms).max())

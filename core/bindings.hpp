@@ -1,0 +1,35 @@
+// The kernels as Python functions. It follows kernels/all.hpp, for one instruction set.
+#pragma once
+
+namespace ngm::NGM_TARGET {
+
+// Any argument may be None, and the GIL is released during the call.
+template <class Result, class... Arguments>
+void define(nb::module_& module, const char* name, Result (*kernel)(Arguments...)) {
+  module.def(name, kernel, nb::call_guard<WithoutGil>(),
+             (void(sizeof(Arguments)), nb::arg().none())...);
+}
+
+void bind(nb::module_ module) {
+  define(module, "margins", margins);
+  define(module, "transposed", transposed);
+  define(module, "add_rows", add_rows);
+  define(module, "product", product);
+  define(module, "gradient", gradient);
+  define(module, "losses", losses);
+  define(module, "measure", measure);
+  define(module, "squared_norms", squared_norms);
+  define(module, "gram", gram);
+  define(module, "pair_sums", pair_sums);
+  define(module, "row_gram", row_gram);
+  define(module, "fold_columns", fold_columns);
+  define(module, "check_pattern", check_pattern);
+  define(module, "descend", descend);
+  define(module, "adam", adam);
+  define(module, "make_distinct", make_distinct);
+  define(module, "dual_ascent", dual_ascent);
+  define(module, "combine", combine);
+  define(module, "dot", dot);
+}
+
+}  // namespace ngm::NGM_TARGET

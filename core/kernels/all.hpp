@@ -1,0 +1,9 @@
+// The kernels, which are compiled once for each instruction set. Before it includes this file, a
+// source file includes team.hpp, and defines NGM_TARGET, the namespace of its copy, and
+// NGM_VECTOR_BYTES, the size of a register.
+#pragma once
+
+#include "columns.hpp"
+#include "dual.hpp"
+#include "passes.hpp"
+#include "stochastic.hpp"

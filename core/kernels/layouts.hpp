@@ -1,0 +1,269 @@
+// All that the kernels know of how rows are stored. Each operation has a dense and a sparse form.
+// Whatever type the data has, arithmetic is in float64.
+#pragma once
+
+#include "simd.hpp"
+
+namespace ngm::NGM_TARGET {
+
+template <class Matrix>
+constexpr bool kIsDense = false;
+template <class Value>
+constexpr bool kIsDense<Dense<Value>> = true;
+
+// A longer vector does not stay in a core's second-level cache.
+constexpr size_t kCachedEntries = 100'000;
+
+// --- Calls visit(column, value) on each stored entry of a row ---
+
+template <class Value, class Visit>
+void for_each_entry(const Dense<Value>& X, size_t row, Visit visit) {
+  const Value* values = X.values + row * X.width;
+  for (size_t j = 0; j < X.width; ++j) visit(j, values[j] - X.centre[j]);
+}
+
+template <class Index, class Value, class Visit>
+void for_each_entry(const Csr<Index, Value>& X, size_t row, Visit visit) {
+  for (size_t k = X.starts[row], end = X.starts[row + 1]; k < end; ++k) {
+    visit(size_t(X.columns[k]), double(X.values[k]));
+  }
+}
+
+// --- Asks memory for the start of row `soon`, and for what is needed to find row `later` ---
+
+template <class T>
+void prefetch_start(const T* first, size_t count) {
+  // Past this many bytes the processor sees by itself that a row is being read.
+  const size_t bytes = std::min<size_t>(count * sizeof(T), 512);
+  for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(first + at / sizeof(T));
+  __builtin_prefetch(first + bytes / sizeof(T));
+}
+
+template <class Value>
+void prefetch_rows(const Dense<Value>& X, size_t soon, size_t) {
+  prefetch_start(X.values + soon * X.width, X.width);
+}
+
+template <class Index, class Value>
+void prefetch_rows(const Csr<Index, Value>& X, size_t soon, size_t later) {
+  const size_t start = X.starts[soon], count = X.starts[soon + 1] - start;
+  __builtin_prefetch(X.starts + later);
+  prefetch_start(X.columns + start, count);
+  prefetch_start(X.values + start, count);
+}
+
+// --- Dense rows against one vector. Several at a time share the loads of that vector ---
+
+template <size_t Count, class Value>
+void multiply_rows(const Dense<Value>& X, Block block, size_t first, const double* v, double* z) {
+  const Value* rows[Count];
+  for (size_t i = 0; i < Count; ++i) rows[i] = X.values + block[first + i] * X.width;
+  Vector<double> sums[Count] = {};
+  size_t j = 0;
+  for (; j + kLanes<double> <= X.width; j += kLanes<double>) {
+    const auto centre = load(X.centre + j), weights = load(v + j);
+    for (size_t i = 0; i < Count; ++i) sums[i] += (load(rows[i] + j) - centre) * weights;
+  }
+  double totals[Count];
+  for (size_t i = 0; i < Count; ++i) totals[i] = sum_lanes(sums[i]);
+  for (size_t rest = 0; rest < X.width % kLanes<double>; ++rest, ++j) {
+    for (size_t i = 0; i < Count; ++i) totals[i] += (rows[i][j] - X.centre[j]) * v[j];
+  }
+  for (size_t i = 0; i < Count; ++i) z[first + i] = totals[i];
+}
+
+template <size_t Count, bool Squares, class Value>
+void accumulate_rows(const Dense<Value>& X, Block block, size_t first, const double* u,
+                     double* out) {
+  const Value* rows[Count];
+  double weights[Count];
+  for (size_t i = 0; i < Count; ++i) {
+    rows[i] = X.values + block[first + i] * X.width;
+    weights[i] = u[first + i];
+  }
+  // This block is in cache by now, so the memory bus is free to bring the next one.
+  const uintptr_t next = uintptr_t(rows[0]) + block.count * X.width * sizeof(Value);
+  const size_t width = X.width;
+  const double* centres = X.centre;
+  size_t j = 0;
+  for (; j + kLanes<double> <= width; j += kLanes<double>) {
+    for (size_t at = 0; !block.indices && at < Count * kLanes<double> * sizeof(Value); at += 64) {
+      __builtin_prefetch(reinterpret_cast<void*>(next + Count * j * sizeof(Value) + at), 0, 2);
+    }
+    const auto centre = load(centres + j);
+    Vector<double> total{};
+    for (size_t i = 0; i < Count; ++i) {
+      const auto x = load(rows[i] + j) - centre;
+      total += weights[i] * (Squares ? x * x : x);
+    }
+    store(out + j, load(out + j) + total);
+  }
+  for (size_t rest = 0; rest < width % kLanes<double>; ++rest, ++j) {
+    double total = 0;
+    for (size_t i = 0; i < Count; ++i) {
+      const double x = rows[i][j] - centres[j];
+      total += weights[i] * (Squares ? x * x : x);
+    }
+    out[j] += total;
+  }
+}
+
+// --- z = X v, on a block of rows ---
+
+template <class Value>
+void multiply(const Dense<Value>& X, Block block, const double* v, double* z) {
+  size_t i = 0;
+  for (; i + 4 <= block.count; i += 4) multiply_rows<4>(X, block, i, v, z);
+  for (; i < block.count; ++i) multiply_rows<1>(X, block, i, v, z);
+}
+
+// For a vector that outgrows the cache, asks for the part of it that a later entry will need.
+template <class Index, class Value>
+void prefetch_column(const Csr<Index, Value>& X, size_t entry, const double* v, size_t stride = 1) {
+  constexpr size_t kAhead = 64;
+  __builtin_prefetch(v + stride * X.columns[std::min(entry + kAhead, X.entries - 1)], 0, 2);
+}
+
+template <class Index, class Value>
+void multiply(const Csr<Index, Value>& X, Block block, const double* v, double* z) {
+  for (size_t i = 0; i < block.count; ++i) {
+    size_t k = X.starts[block[i]];
+    const size_t end = X.starts[block[i] + 1];
+    double even = 0, odd = 0;  // Two sums halve the chain of dependent additions.
+    for (; X.width < kCachedEntries && k + 1 < end; k += 2) {
+      even += X.values[k] * v[X.columns[k]];
+      odd += X.values[k + 1] * v[X.columns[k + 1]];
+    }
+    for (; k < end; ++k) {
+      if (X.width >= kCachedEntries) prefetch_column(X, k, v);
+      even += X.values[k] * v[X.columns[k]];
+    }
+    z[i] = even + odd;
+  }
+}
+
+// --- out += X' u on a block of rows, or with `Squares` the same for the squares of X's entries ---
+
+template <bool Squares = false, class Value>
+void accumulate(const Dense<Value>& X, Block block, const double* u, double* out) {
+  size_t i = 0;
+  for (; i + 4 <= block.count; i += 4) accumulate_rows<4, Squares>(X, block, i, u, out);
+  for (; i < block.count; ++i) accumulate_rows<1, Squares>(X, block, i, u, out);
+}
+
+template <bool Squares = false, class Index, class Value>
+void accumulate(const Csr<Index, Value>& X, Block block, const double* u, double* out) {
+  for (size_t i = 0; i < block.count; ++i) {
+    const auto term = [&X, weight = u[i]](size_t k) {
+      return Squares ? weight * X.values[k] * X.values[k] : weight * X.values[k];
+    };
+    size_t k = X.starts[block[i]];
+    const size_t end = X.starts[block[i] + 1];
+    // A row's columns differ, so both loads may come before the stores.
+    for (; X.width < kCachedEntries && k + 1 < end; k += 2) {
+      double &even = out[X.columns[k]], &odd = out[X.columns[k + 1]];
+      const double first = even + term(k), second = odd + term(k + 1);
+      even = first, odd = second;
+    }
+    for (; k < end; ++k) {
+      if (X.width >= kCachedEntries) prefetch_column(X, k, out);
+      out[X.columns[k]] += term(k);
+    }
+  }
+}
+
+// --- The same for several outputs. V and `out` have a row for each column of X ---
+
+// Calls visit(group, k) on groups of outputs from k on. `group` is an array of registers, which
+// holds the group's sums while a row is read.
+template <class Visit>
+void for_each_group(size_t outputs, Visit visit) {
+  typedef double Pair __attribute__((vector_size(2 * sizeof(double))));
+  constexpr size_t kBytes = sizeof(double);
+  size_t k = 0;
+  const auto take = [&](auto&& group) {
+    constexpr size_t size = sizeof group / kBytes;
+    for (; k + size <= outputs; k += size) {
+      visit(group, k);
+    }
+  };
+  Vector<double> five[5], two[2], one[1];
+  Pair pair[1];
+  double single[1];
+  take(five), take(two), take(one), take(pair), take(single);
+}
+
+template <class Matrix>
+void multiply(const Matrix& X, Block block, size_t outputs, const double* V, double* z) {
+  for (size_t i = 0; i < block.count; ++i, z += outputs) {
+    for_each_group(outputs, [&](auto& group, size_t k) {
+      using Part = std::decay_t<decltype(group[0])>;
+      constexpr size_t parts = sizeof group / sizeof(Part), lanes = sizeof(Part) / sizeof(double);
+      Part sums[parts] = {};
+      for_each_entry(X, block[i], [&](size_t j, double x) {
+        for (size_t part = 0; part < parts; ++part) {
+          Part weights;
+          std::memcpy(&weights, V + j * outputs + k + part * lanes, sizeof weights);
+          sums[part] += x * weights;
+        }
+      });
+      for (size_t part = 0; part < parts; ++part) store(z + k + part * lanes, sums[part]);
+    });
+  }
+}
+
+template <bool Squares = false, class Matrix>
+void accumulate(const Matrix X, Block block, size_t outputs, const double* u, double* out) {
+  for (size_t i = 0; i < block.count; ++i, u += outputs) {
+    for_each_group(outputs, [&](auto& group, size_t k) {
+      using Part = std::decay_t<decltype(group[0])>;
+      constexpr size_t parts = sizeof group / sizeof(Part), lanes = sizeof(Part) / sizeof(double);
+      Part weights[parts];
+      for (size_t part = 0; part < parts; ++part) {
+        std::memcpy(&weights[part], u + k + part * lanes, sizeof(Part));
+      }
+      for_each_entry(X, block[i], [&, sums = out + k, outputs](size_t j, double x) {
+        for (size_t part = 0; part < parts; ++part) {
+          Part old;
+          std::memcpy(&old, sums + j * outputs + part * lanes, sizeof old);
+          store(sums + j * outputs + part * lanes, old + (Squares ? x * x : x) * weights[part]);
+        }
+      });
+    });
+  }
+}
+
+// --- The same with the column of ones, if there is one, and for any number of outputs ---
+
+template <class Matrix>
+void multiply(const Matrix& X, bool bias, Block block, size_t outputs, const double* V, double* z) {
+  outputs == 1 ? multiply(X, block, V, z) : multiply(X, block, outputs, V, z);
+  for (size_t k = 0; bias && k < outputs; ++k) {
+    const double intercept = V[X.width * outputs + k];
+    for (size_t i = 0; i < block.count; ++i) z[i * outputs + k] += intercept;
+  }
+}
+
+template <bool Squares = false, class Matrix>
+void accumulate(const Matrix& X, bool bias, Block block, size_t outputs, const double* u,
+                double* out) {
+  double* intercepts = out + X.width * outputs;
+  if (outputs == 1) {
+    accumulate<Squares>(X, block, u, out);
+    if (bias) *intercepts += sum(u, block.count);
+    return;
+  }
+  accumulate<Squares>(X, block, outputs, u, out);
+  for (size_t i = 0; bias && i < block.count; ++i) {
+    for (size_t k = 0; k < outputs; ++k) intercepts[k] += u[i * outputs + k];
+  }
+}
+
+template <class Matrix>
+double squared_norm(const Matrix& X, size_t row) {
+  double even = 0, odd = 0;
+  for_each_entry(X, row, [&](size_t, double x) { even = std::exchange(odd, even + x * x); });
+  return even + odd;
+}
+
+}  // namespace ngm::NGM_TARGET

@@ -1,0 +1,116 @@
+// How Python's objects become the arguments in arrays.hpp. Nothing is ever converted or copied: an
+// array of another type or order is a TypeError.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/pair.h>
+#include <unistd.h>
+
+#include <string_view>
+
+#include "team.hpp"
+
+namespace nb = nanobind;
+
+namespace ngm {
+
+// Holds an object's memory through the buffer protocol, which costs a tenth of what DLPack does.
+class View {
+ public:
+  View() = default;
+  View(const View&) = delete;
+  ~View() { PyBuffer_Release(&buffer_); }
+
+  // Returns whether the object is None or a C-ordered, aligned array of T.
+  template <class T>
+  bool take(nb::handle object, Array<T>& array) noexcept {
+    PyBuffer_Release(&buffer_);
+    if (object.is_none()) return true;
+    const int flags = PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | (std::is_const_v<T> ? 0 : PyBUF_WRITABLE);
+    if (PyObject_GetBuffer(object.ptr(), &buffer_, flags) != 0) {
+      PyErr_Clear();
+      return false;
+    }
+    const std::string_view format = buffer_.format;
+    const std::string_view codes = std::is_floating_point_v<T> ? "df" : sizeof(T) > 1 ? "ilq" : "B";
+    if (format.size() != 1 || codes.find(format) == codes.npos || buffer_.itemsize != sizeof(T) ||
+        buffer_.ndim == 0) {
+      return false;
+    }
+    array = {static_cast<T*>(buffer_.buf), size_t(buffer_.shape[0]), 1};
+    for (int axis = 1; axis < buffer_.ndim; ++axis) array.columns *= buffer_.shape[axis];
+    return true;
+  }
+
+ private:
+  Py_buffer buffer_{};
+};
+
+// Lets other threads run Python during a call.
+class WithoutGil {
+ public:
+  ~WithoutGil() {
+    // At exit, Python unwinds a daemon thread that asks for the GIL. Unwinding out of a destructor
+    // would abort the process, so that thread sleeps here instead.
+    struct Sleep {
+      bool unwinding = true;
+      ~Sleep() {
+        while (unwinding) pause();
+      }
+    } sleep;
+    [this]() __attribute__((noinline)) { PyEval_RestoreThread(state_); }();
+    sleep.unwinding = false;
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
+}  // namespace ngm
+
+namespace nanobind::detail {
+
+template <class T>
+struct type_caster<ngm::Array<T>> {
+  NB_TYPE_CASTER(ngm::Array<T>, const_name("numpy.ndarray | None"))
+  ngm::View view;
+
+  bool from_python(handle object, uint32_t, cleanup_list*) noexcept {
+    return view.take(object, value);
+  }
+};
+
+template <>
+struct type_caster<ngm::Diagonal> {
+  NB_TYPE_CASTER(ngm::Diagonal, const_name("float | numpy.ndarray"))
+  ngm::View view;
+
+  bool from_python(handle object, uint32_t, cleanup_list*) noexcept {
+    if (!PyFloat_Check(object.ptr())) return view.take(object, value.entries);
+    value.constant = PyFloat_AsDouble(object.ptr());
+    return true;
+  }
+};
+
+// From a tuple that starts with the loss's name, the targets and the weights.
+template <>
+struct type_caster<ngm::Targets> {
+  NB_TYPE_CASTER(ngm::Targets, const_name("Targets"))
+  ngm::View values, weights;
+
+  bool from_python(handle object, uint32_t, cleanup_list*) noexcept {
+    if (!PyTuple_Check(object.ptr()) || PyTuple_Size(object.ptr()) < 3) return false;
+    const auto item = [&](int place) { return PyTuple_GetItem(object.ptr(), place); };
+    const auto is = [&](const char* name) {
+      return PyUnicode_Check(item(0)) && PyUnicode_CompareWithASCIIString(item(0), name) == 0;
+    };
+    if (is("logistic")) value.loss = ngm::Logistic{};
+    if (is("squared")) value.loss = ngm::Squared{};
+    if (is("softmax")) value.loss = ngm::Softmax{};
+    return (value.loss || is("")) && values.take(item(1), value.values) &&
+           weights.take(item(2), value.weights);
+  }
+};
+
+}  // namespace nanobind::detail
