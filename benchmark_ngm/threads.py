@@ -1,13 +1,13 @@
 """How many threads a run may use, and who gets them."""
 
 import os
-import threading
 from functools import cache
-from typing import Any, ClassVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller sees it)
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
+
+from benchmark_ngm.settings import Setting, holding
 
 # joblib sets the first two in its workers, Dask the second, SLURM the third.
 LIMITS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK")
@@ -23,36 +23,17 @@ def thread_count() -> int:
 
 
 @cache
-def _libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _blas_limits() -> list[Setting]:
+    limits = []
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        # From threadpoolctl 3.8, OpenBLAS's public setter obeys only the first thread to call it.
+        setter = getattr(library, "_real_set_num_threads", library.set_num_threads)
+        kind = library.internal_api, library.info().get("threading_layer")
+        is_local = kind[0] == "mkl" or kind == ("openblas", "openmp")
+        limits.append(Setting(library.get_num_threads, setter, is_local))
+    return limits
 
 
-class blas_threads:
-    """Limit BLAS. After a threaded call its workers spin, and take cores from the next kernel.
-
-    The limit is the whole process's, and fits in several threads end in any order. So the user's
-    setting is saved by the first to enter, and put back by the last to leave.
-    """
-
-    _lock = threading.Lock()
-    _active: ClassVar[list["blas_threads"]] = []
-    _users: ClassVar[list[int]] = []
-
-    def __init__(self, count: int = 1) -> None:
-        self._count = count
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._active:
-                self._users[:] = [library.num_threads for library in _libraries()]
-            self._active.append(self)
-            self._apply()
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._active.remove(self)
-            self._apply()
-
-    def _apply(self) -> None:
-        for library, own in zip(_libraries(), self._users, strict=True):
-            library.set_num_threads(self._active[-1]._count if self._active else own)
+def blas_threads(count: int = 1) -> holding:
+    """Limit BLAS in a `with` block. After a threaded call its workers spin, and take our cores."""
+    return holding((limit, count) for limit in _blas_limits())
