@@ -29,8 +29,8 @@ def reference_solve(problem: Problem, judge: Judge) -> Bracket:
     """NaN where no certificate exists."""
     if not judge.certificate.exists:
         return Bracket()
-    low, high = 0.0, judge(problem.backend.to_numpy(problem.start()))["value"]
-    initial, previous, waited = high, math.inf, 0
+    low, high = judge.certificate.floor, judge(problem.backend.to_numpy(problem.start()))["value"]
+    initial, previous, waited = abs(high), math.inf, 0
     with blas_threads(), suppress(FloatingPointError):
         for iterate in arngm(problem, Options(), np.random.default_rng(0)):
             spent = problem.epochs >= _MAX_EPOCHS

@@ -1,5 +1,6 @@
 """h, written out a second time and as plainly as possible. Only a user's own loss is shared."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from benchmark_ngm.errors import InputError, check_choice
+from benchmark_ngm.judge.products import times, transposed_times
 from benchmark_ngm.problem.form import Form
-from benchmark_ngm.problem.losses import built_in_name
+from benchmark_ngm.problem.losses import Loss, built_in_name
+from benchmark_ngm.problem.penalties import L2, Penalty, PseudoHuber
 
 Floats = NDArray[np.float64]
 
@@ -31,20 +35,20 @@ class _Softmax:
         top = np.arange(len(z)), z.argmax(axis=1)
         others = np.exp(z := z - z[top][:, None])
         others[top] = 0
-        return z - np.log1p(others @ np.ones((z.shape[1], 1)))
+        z -= np.log1p(others @ np.ones((z.shape[1], 1)))
+        return z
 
     def value(self, z: Floats, y: Floats) -> Floats:
         return -np.einsum("ik,ik->i", y, self._logs(z))
 
     def gradient(self, z: Floats, y: Floats) -> Floats:
         logs = self._logs(z)
-        return (1 - y) * np.exp(logs) + y * np.expm1(logs)
+        return np.expm1(logs, out=np.exp(logs), where=y > 0)
 
-    def hessian(self, z: Floats, y: Floats) -> Floats:
-        p, k = np.exp(logs := self._logs(z)), np.arange(z.shape[1])
-        out = np.einsum("ik,il->ikl", p, -p)
-        out[:, k, k] = -p * np.expm1(logs)
-        return out
+    def probabilities(self, z: Floats) -> tuple[Floats, Floats]:
+        """p and 1 − p. The Hessian has p(1 − p) on its diagonal, and −ppᵀ elsewhere."""
+        p = np.exp(logs := self._logs(z))
+        return p, -np.expm1(logs, out=p - 1, where=p > 0.5)
 
 
 class _Squared:
@@ -58,7 +62,60 @@ class _Squared:
         return np.ones_like(z)
 
 
+class _L2:
+    def value(self, w: Floats) -> float:
+        return float(w @ w) / 2
+
+    def gradient(self, w: Floats) -> Floats:
+        return w
+
+    def hessian(self, w: Floats) -> Floats:
+        return np.ones_like(w)
+
+    def young_gap(self, w: Floats, excess: Floats) -> tuple[float, float]:
+        """R(w) + R*(sv) − sv·w for v = ∇R(w) − excess, and the largest s <= 1 keeping it finite."""
+        return float(excess @ excess) / 2, 1.0
+
+
+@dataclass(frozen=True)
+class _PseudoHuber:
+    mu: float
+
+    def value(self, w: Floats) -> float:
+        return float(np.sum(w**2 / (np.hypot(self.mu, w) + self.mu)))
+
+    def gradient(self, w: Floats) -> Floats:
+        return w / np.hypot(self.mu, w)
+
+    def hessian(self, w: Floats) -> Floats:
+        return self.mu**2 / np.hypot(self.mu, w) ** 3
+
+    def young_gap(self, w: Floats, excess: Floats) -> tuple[float, float]:
+        """R*(v) = Σ μ(1 − √(1 − v²)), for |v| <= 1. In angles, nothing cancels."""
+        v = self.gradient(w) - excess
+        largest = float(abs(v).max(initial=1.0))
+        angles = np.arcsin(v / largest) - np.arctan2(w, self.mu)
+        return float(2 * np.hypot(self.mu, w) @ np.sin(angles / 2) ** 2), 1 / largest
+
+
+#: None of these is ever negative.
 _LOSSES = {"logistic": _Logistic(), "softmax": _Softmax(), "squared": _Squared()}
+
+
+def _loss(given: Loss) -> Any:
+    if not (name := built_in_name(given)):
+        return given
+    check_choice("the judge's loss", name, _LOSSES)
+    return _LOSSES[name]
+
+
+def _penalty(given: Penalty) -> _L2 | _PseudoHuber:
+    """By its exact type, since a subclass is another function."""
+    if type(given) is L2:
+        return _L2()
+    if type(given) is PseudoHuber:
+        return _PseudoHuber(given.mu)
+    raise InputError(f"the judge has no definition of the penalty {type(given).__name__}.")
 
 
 class _Linear:
@@ -69,11 +126,13 @@ class _Linear:
 
     def outputs(self, theta: Floats) -> Floats:
         weights = theta.reshape(self._shape)
-        return self._X @ weights[:-1] + weights[-1] if self._intercept else self._X @ weights
+        if self._intercept:
+            return times(self._X, weights[:-1]) + weights[-1]
+        return times(self._X, weights)
 
     def pull_back(self, theta: Floats, u: Floats) -> Floats:
         """Jᵀu."""
-        sums = (self._X.T @ u).ravel()
+        sums = transposed_times(self._X, u).ravel()
         return np.append(sums, u.sum(axis=0)) if self._intercept else sums
 
 
@@ -87,7 +146,7 @@ class _Network:
         """The hidden units' values, and the second layer, whose last row is its biases."""
         first = theta[: self._first].reshape(-1, self._hidden)
         second = theta[self._first :].reshape(-1, self._outputs)
-        return np.tanh(self._X @ first[:-1] + first[-1]), second
+        return np.tanh(times(self._X, first[:-1]) + first[-1]), second
 
     def outputs(self, theta: Floats) -> Floats:
         units, second = self._forward(theta)
@@ -97,7 +156,7 @@ class _Network:
     def pull_back(self, theta: Floats, u: Floats) -> Floats:
         (units, second), u = self._forward(theta), u.reshape(len(u), -1)
         inner = (u @ second[:-1].T) * (1 - units**2)
-        parts = (self._X.T @ inner, inner.sum(axis=0), units.T @ u, u.sum(axis=0))
+        parts = (transposed_times(self._X, inner), inner.sum(axis=0), units.T @ u, u.sum(axis=0))
         return np.concatenate([part.ravel() for part in parts])
 
 
@@ -112,8 +171,10 @@ class Evaluation:
 class Definition:
     def __init__(self, X: Any, y: Floats, nu: float, form: Form, weights: Floats | None) -> None:
         self.X, self.nu, self.form = X, nu, form
-        self.loss: Any = _LOSSES.get(built_in_name(form.loss), form.loss)
-        self.mu: float | None = getattr(form.penalty, "mu", None)
+        self.loss, self.penalty = _loss(form.loss), _penalty(form.penalty)
+        self.is_softmax = isinstance(self.loss, _Softmax)
+        #: A lower bound on the loss, and so on h. A user's loss may be negative, as Poisson's is.
+        self.floor = 0.0 if built_in_name(form.loss) else -math.inf
         self.model = _Network(X, form) if form.hidden else _Linear(X, form)
         self.size, self.targets = self.model.size, y
         if form.outputs > 1 and y.ndim == 1:
@@ -135,19 +196,11 @@ class Definition:
         """The mean loss's derivatives in z."""
         return np.ascontiguousarray((self.shares * self.loss.gradient(z, self.targets).T).T)
 
-    def penalty(self, weights: Floats) -> tuple[float, Floats]:
-        """R and ∇R."""
-        if self.mu is None:
-            return float(weights @ weights) / 2, weights
-        root = np.hypot(self.mu, weights)
-        return float(np.sum(weights**2 / (root + self.mu))), weights / root
-
     def at(self, theta: Floats) -> Evaluation:
-        z, penalised = self.model.outputs(theta), self.model.penalised
-        value, slopes = self.penalty(theta[:penalised])
+        z, weights = self.model.outputs(theta), theta[: self.model.penalised]
         grad = self.model.pull_back(theta, self.slopes(z))
-        grad[:penalised] += self.nu * slopes
-        return Evaluation(theta, z, self.mean_loss(z) + self.nu * value, grad)
+        grad[: len(weights)] += self.nu * self.penalty.gradient(weights)
+        return Evaluation(theta, z, self.mean_loss(z) + self.nu * self.penalty.value(weights), grad)
 
 
 def error_rate(z: Floats, targets: Floats) -> float:

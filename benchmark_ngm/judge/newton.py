@@ -1,0 +1,127 @@
+"""Minimising h over the intercepts and the weights of a few columns, to round-off."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from benchmark_ngm.judge.definitions import Definition, Evaluation, Floats
+from benchmark_ngm.judge.products import times, transposed_times
+
+_NEWTON_STEPS, _HALVINGS = 60, 60
+_SETTLED = 1e-17  # Of a Newton decrement, relative to h: what remains is below round-off.
+_VISIBLE = 1e-13  # Of a decrease, relative to h. A smaller one is taken without a line search.
+_CHUNK = 2**20  # Entries of the rows' Hessians that are held at once.
+_SCALINGS = 40  # Together they cost about as much as one Newton step.
+_BALANCED = 1e-10  # Of the logarithm of a class's predicted share over its true one.
+_ABSENT = 1e-30  # The share that stands for none. Such a class's best intercept is −∞.
+
+
+class Subproblem:
+    """h as a function of the parameters at `places`, with the others fixed."""
+
+    def __init__(self, h: Definition, chosen: Any) -> None:
+        """`chosen` are the columns, to which that of any intercept is added."""
+        (rows, width), outputs = h.X.shape, h.form.outputs
+        columns: Any = h.X[:, chosen] if len(chosen) else np.empty((rows, 0))
+        columns = columns.toarray() if sparse.issparse(columns) else columns
+        if h.form.fit_intercept:
+            chosen = np.append(chosen, width)
+            columns = np.column_stack((columns, np.ones(rows, columns.dtype)))
+        self._h, self._columns = h, columns
+        self.places = (outputs * chosen[:, None] + np.arange(outputs)).ravel()
+        self.penalised = self.places < h.model.penalised
+        # Softmax ignores a shift of all outputs, along which Newton would chase round-off. So the
+        # commonest class's parameters stay put.
+        commonest = (h.shares @ h.targets).argmax() if h.is_softmax else -1
+        self.pinned = self.places % outputs == commonest
+
+    def _value(self, own: Floats, z: Floats) -> float:
+        return self._h.mean_loss(z) + self._h.nu * self._h.penalty.value(own[self.penalised])
+
+    def minimised(self, at: Evaluation) -> Floats | None:
+        """θ with these parameters at their best, or None if Newton's method did not settle."""
+        h, columns, free = self._h, self._columns, ~self.pinned
+        own, z = at.theta[self.places], at.z
+        if h.is_softmax and h.form.fit_intercept:
+            shift = self._balancing_shift(z)
+            own[-len(shift) :] += shift
+            z = z + shift
+        # A user's loss may have both signs, and then its mean understates its round-off.
+        size = at.value if h.floor == 0 else float(h.shares @ abs(h.loss.value(z, h.targets)))
+        current = None
+        for _ in range(_NEWTON_STEPS):
+            grad = transposed_times(columns, h.slopes(z)).ravel()
+            grad += h.nu * h.penalty.gradient(own) * self.penalised
+            hessian = self._hessian(z) + np.diag(h.nu * h.penalty.hessian(own) * self.penalised)
+            step = np.zeros_like(grad)
+            step[free] = -_solved(hessian[np.ix_(free, free)], grad[free])
+            if not math.isfinite(decrement := -float(grad @ step)):
+                return None
+            if abs(decrement) <= _SETTLED * size:
+                theta = at.theta.copy()
+                theta[self.places] = own + step
+                return theta
+            moved = times(columns, step.reshape(columns.shape[1], -1)).reshape(z.shape)
+            current = self._value(own, z) if current is None else current
+            is_hidden = decrement <= _VISIBLE * (current if h.floor == 0 else size)
+            for length in 0.5 ** np.arange(_HALVINGS):
+                trial = self._value(own + length * step, z + length * moved)
+                if is_hidden or trial <= current - length * decrement / 4:
+                    break
+            else:
+                return None
+            own, z, current = own + length * step, z + length * moved, trial
+            size = max(size, abs(current))
+        return None
+
+    def _balancing_shift(self, z: Floats) -> Floats:
+        """A start for softmax's intercepts, by iterative scaling (Sinkhorn's algorithm).
+
+        At their best, each class's mean probability is its share of the rows. A scaling needs two
+        products with the probabilities and no exponential, so it is far cheaper than a Newton step.
+        """
+        h = self._h
+        p, wanted = np.exp(z - z.max(axis=1, keepdims=True)), h.shares @ h.targets + _ABSENT
+        scales = np.ones(len(wanted))
+        for _ in range(_SCALINGS):
+            factors = wanted / (scales * ((h.shares / (p @ scales)) @ p))
+            scales *= factors
+            if not abs(np.log(factors)).max() > _BALANCED:
+                break
+        shift = np.log(scales / scales[wanted.argmax()])
+        return shift if np.isfinite(shift).all() else np.zeros(len(shift))
+
+    def _hessian(self, z: Floats) -> Floats:
+        """Σ shareᵢ xᵢxᵢᵀ ⊗ Qᵢ. A matrix Qᵢ is formed only by a user's loss that returns one."""
+        h, width, outputs = self._h, self._columns.shape[1], self._h.form.outputs
+        out, k = np.zeros((width, outputs, width, outputs)), np.arange(outputs)
+        has_matrices = not h.is_softmax and h.loss.hessian(z[:1], h.targets[:1]).ndim == 3
+        size = max(1, _CHUNK // (width * outputs ** (1 + has_matrices)))
+        for start in range(0, len(z), size):
+            part = slice(start, start + size)
+            x = np.sqrt(h.shares[part])[:, None] * self._columns[part]
+            if has_matrices:
+                q = h.loss.hessian(z[part], h.targets[part])
+                out += np.tensordot(x, np.einsum("ikl,ij->ikjl", q, x), (0, 0))
+                continue
+            diagonal = out[:, k, :, k]
+            if h.is_softmax:
+                p, others = h.loss.probabilities(z[part])
+                q, half = p * others, (x[:, :, None] * p[:, None]).reshape(len(x), -1)
+                out -= (half.T @ half).reshape(out.shape)
+            else:
+                q = h.loss.hessian(z[part], h.targets[part]).reshape(len(x), outputs)
+            out[:, k, :, k] = diagonal + np.tensordot(q[:, :, None] * x[:, None], x, (0, 0))
+        return out.reshape(width * outputs, -1)
+
+
+def _solved(hessian: Floats, grad: Floats) -> Floats:
+    """Scaled to a unit diagonal, and damped by its round-off, since it may be singular."""
+    scales = 1 / np.sqrt(np.maximum(hessian.diagonal(), 1e-280))
+    scaled = scales[:, None] * hessian * scales + 1e-14 * np.eye(len(grad))
+    try:
+        return scales * np.linalg.solve(scaled, scales * grad)
+    except np.linalg.LinAlgError:
+        return grad * np.nan
