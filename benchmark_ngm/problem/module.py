@@ -4,27 +4,55 @@
 """
 
 import math
-import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, func
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch._C import _functorch
+from torch.backends import cuda, cudnn
 
 from benchmark_ngm.backends import Backend, Indices
+from benchmark_ngm.caching import cached_property
 from benchmark_ngm.costs import Costs, direct
 from benchmark_ngm.problem.blocks import Blocks
 from benchmark_ngm.problem.labels import Labels
+from benchmark_ngm.settings import Setting, holding
 
 _JACOBIAN_ENTRIES = 2**25  # The most of J that is held at once: 256 MB.
 # Rough nanoseconds, as in costs.py, if each parameter is used once a row. Torch's calls are dear.
 _IN_PRODUCT, _IN_JACOBIAN, _IN_GRAM, _CALL = 0.5, 4.0, 1 / 16, 3e5
 
+# Fused attention and cuDNN's recurrent layers have no second derivative.
+_PLAIN_ATTENTION = [
+    (Setting(cuda.math_sdp_enabled, cuda.enable_math_sdp), True),
+    (Setting(cuda.flash_sdp_enabled, cuda.enable_flash_sdp), False),
+    (Setting(cuda.mem_efficient_sdp_enabled, cuda.enable_mem_efficient_sdp), False),
+    (Setting(cuda.cudnn_sdp_enabled, cuda.enable_cudnn_sdp), False),
+]
+_NO_CUDNN = [(Setting(lambda: cudnn.enabled, partial(setattr, cudnn, "enabled")), False)]
+# For a layer that it lacks, `vmap` then raises. Otherwise it would warn, and loop over the rows.
+_NO_FALLBACK = [
+    (Setting(_functorch._is_vmap_fallback_enabled, _functorch._set_vmap_fallback_enabled), False)
+]
+
 
 def trainable(module: torch.nn.Module) -> dict[str, Tensor]:
     return {name: each for name, each in module.named_parameters() if each.requires_grad}
+
+
+def _slots(module: torch.nn.Module) -> dict[str, Tensor]:
+    """Each attribute that holds a parameter or a buffer, under one name only.
+
+    Given both names of one layer, `functional_call` swaps it twice and fails to put it back.
+    """
+    return {
+        name: each
+        for prefix, layer in module.named_modules()
+        for members in (layer.named_parameters, layer.named_buffers)
+        for name, each in members(prefix, recurse=False, remove_duplicate=False)
+    }
 
 
 class TorchModule:
@@ -38,6 +66,14 @@ class TorchModule:
         self.size = self.penalised = sum(self._sizes)
         # Copies, so that a forward pass that writes to a buffer leaves the caller's as it was.
         self.buffers = {name: each.clone() for name, each in module.named_buffers()}
+        owned = (*self._parameters.items(), *module.named_buffers())
+        names = {id(each): name for name, each in owned}
+        #: For each attribute to swap, the name of its tensor. Tied attributes share one.
+        self._sources = {
+            slot: names[id(each)] for slot, each in _slots(module).items() if id(each) in names
+        }
+        recurrent = any(isinstance(layer, torch.nn.RNNBase) for layer in module.modules())
+        self._settings = _PLAIN_ATTENTION + _NO_CUDNN * recurrent
 
     def start(self) -> Tensor:
         return torch.cat([each.detach().reshape(-1) for each in self._parameters.values()])
@@ -48,8 +84,10 @@ class TorchModule:
 
     def forward(self, theta: Tensor, x: Tensor) -> Any:
         """What the module returns. It may change its input in place, so it gets a copy."""
-        with sdpa_kernel(SDPBackend.MATH):  # Fused attention has no second derivative.
-            return func.functional_call(self._module, (self._named(theta), self.buffers), x.clone())
+        tensors = self._named(theta) | self.buffers
+        swapped = {slot: tensors[name] for slot, name in self._sources.items()}
+        with holding(self._settings):
+            return func.functional_call(self._module, swapped, x.clone(), tie_weights=False)
 
     def on(self, x: Tensor) -> Callable[[Tensor], Tensor]:
         shape = (len(x),) if self.outputs == 1 else (len(x), self.outputs)
@@ -62,12 +100,11 @@ class TorchModule:
 
     @cached_property
     def _has_matrix(self) -> bool:
-        """`vmap` refuses a module that branches on its data, and warns of layers it lacks."""
+        """`vmap` refuses a module that branches on its data, and layers that it lacks."""
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", UserWarning)
+            with holding(_NO_FALLBACK):
                 self.matrix(self.start(), self._X[:1])
-        except (RuntimeError, UserWarning):
+        except RuntimeError:
             return False
         return True
 
