@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from benchmark_ngm.errors import InputError
-from benchmark_ngm.problem.losses import Logistic, Loss, built_in_name
+from benchmark_ngm.problem.losses import Logistic, Loss, built_in_name, declared_targets
 from benchmark_ngm.problem.penalties import L2, Penalty
 
 
@@ -39,6 +39,11 @@ class Form:
         return [name for name, differs in found.items() if differs]
 
     def for_classes(self, classes: int, listing: str) -> "Form":
+        if declared_targets(self.loss) == "real":
+            raise InputError(
+                f"loss={self.loss_name} is for real targets, but y is read as classes: {listing}. "
+                "Only `minimize` takes real targets."
+            )
         outputs = self.loss.outputs(classes)
         if outputs is None:
             raise InputError(

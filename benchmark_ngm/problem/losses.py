@@ -7,19 +7,21 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array, namespace
-from benchmark_ngm.errors import InputError
+from benchmark_ngm.errors import InputError, check_choice
 from benchmark_ngm.problem.blocks import Blocks
 
 
 class Loss(ABC):
     """A twice differentiable loss, on NumPy arrays with one row for each sample.
 
-    With one output, z and y are vectors, and y holds ±1. With K outputs they have K columns, and
-    y is one-hot. No method may change its arguments.
+    With one output, z and y are vectors. With K outputs they have K columns. Real targets come as
+    they were given, and classes as ±1 or as one-hot rows. No method may change its arguments.
     """
 
-    #: Set this if the loss is convex in z and never negative. Only then is h* certified.
+    #: Set this if the loss is convex in z. Only then is h* certified.
     convex = False
+    #: "real" or "classes". With None, the caller says which y holds, or else it is guessed.
+    targets: str | None = None
     _sharpest_at_zero = False  # A first Newton step then falls short.
 
     def outputs(self, classes: int) -> int | None:
@@ -61,6 +63,7 @@ class Logistic(Loss):
     """log(1 + exp(−yz))."""
 
     convex = _sharpest_at_zero = True
+    targets = "classes"
 
     def value(self, z: Array, y: Array) -> Array:
         xp = namespace(z)
@@ -82,6 +85,7 @@ class Softmax(Loss):
     """logsumexp(z) − z_y, with Q = diag(p) − ppᵀ."""
 
     convex = True
+    targets = "classes"
 
     def outputs(self, classes: int) -> int:
         return classes
@@ -136,9 +140,18 @@ class Squared(Loss):
 
 
 LOSSES: dict[str, type[Loss]] = {"logistic": Logistic, "softmax": Softmax, "squared": Squared}
+TARGETS = ("real", "classes")
 _NAMES = {kind: name for name, kind in LOSSES.items()}
 
 
 def built_in_name(loss: Loss) -> str:
     """Empty for a user's loss, which no kernel knows, even if it derives from one of ours."""
     return _NAMES.get(type(loss), "")
+
+
+def declared_targets(loss: Loss) -> str | None:
+    """A user's loss may have an attribute `targets` for its own ends, so only text counts."""
+    if not isinstance(loss.targets, str):
+        return None
+    check_choice(f"{type(loss).__name__}.targets", loss.targets, TARGETS)
+    return loss.targets

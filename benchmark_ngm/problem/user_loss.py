@@ -61,16 +61,17 @@ def files_of(loss: Loss, folders: Iterable[Path] = ()) -> list[Path]:
     )
 
 
-def check_shapes(loss: Loss, outputs: int) -> None:
-    """On a few made-up rows, since broadcasting would turn a wrong shape into a wrong answer."""
+def check_shapes(loss: Loss, outputs: int, targets: Any = None) -> None:
+    """On a few rows, since broadcasting would turn a wrong shape into a wrong answer.
+
+    Real `targets` are used if they are given, since made-up ones may lie outside the loss's domain.
+    """
     if built_in_name(loss):
         return
     rows = outputs + 2
-    y = (
-        np.resize([1.0, -1.0], rows)
-        if outputs == 1
-        else np.resize(np.eye(outputs), (rows, outputs))
-    )
+    if targets is None:
+        targets = np.array([1.0, -1.0]) if outputs == 1 else np.eye(outputs)
+    y = np.resize(targets[:rows], (rows, *targets.shape[1:]))
     square = [(*y.shape, outputs)] * (outputs > 1)
     for name, shapes in (
         ("value", [(rows,)]),
