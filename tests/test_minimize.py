@@ -79,7 +79,8 @@ def test_bad_input_is_refused_by_its_cause(given, cause):
 def test_the_examples_run(page, capsys):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
-        if "torch" in block:
-            pytest.importorskip("torch")
+        for optional in ("torch", "skl2onnx"):
+            if optional in block:
+                pytest.importorskip(optional)
         exec(block, names)
     assert capsys.readouterr().out

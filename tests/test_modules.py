@@ -154,7 +154,8 @@ def test_with_no_penalty_a_wide_module_interpolates(dtype, floor):
 def test_a_run_that_diverges_leaves_the_module_alone():
     model = around(nn.ReLU())
     before, settings = copy.deepcopy(model), {"method": "sgd", "options": {"step_size": 1e6}}
-    assert minimize(X, Y, loss="squared", nu=0, model=model, **settings).stop_reason == "diverged"
+    result = minimize(X, Y, loss="squared", targets="classes", nu=0, model=model, **settings)
+    assert result.stop_reason == "diverged"
     assert all(map(torch.equal, model.parameters(), before.parameters()))
 
 
@@ -202,3 +203,76 @@ def test_a_module_that_cannot_work_is_refused_by_its_cause(cause):
 def test_settings_that_contradict_the_model_are_refused(settings, cause):
     with pytest.raises(InputError, match=cause):
         minimize(X, Y, loss="softmax", **{"model": around()} | settings)
+
+
+def used_twice():
+    shared = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8))
+    return around(shared, nn.Tanh(), shared).double().eval()
+
+
+def members(model):
+    return [*model.state_dict(keep_vars=True).values()]
+
+
+def same_objects(first, second):
+    return all(a is b for a, b in zip(first, second, strict=True))
+
+
+def test_a_layer_with_two_names_keeps_its_parameters_and_buffers():
+    model = used_twice()
+    before = members(model)
+    with pytest.raises(InputError, match="wrong number of outputs"):
+        minimize(X, Y == 1, model=model)
+    assert same_objects(members(model), before)
+    result = minimize(X, Y, loss="softmax", model=model, max_epochs=3)
+    assert same_objects(members(model), before)
+    assert h_of(model, X, 0.01) == pytest.approx(result.value)
+    assert result.value < result.history[0].value
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.uint8])
+def test_a_module_gets_integers_only_if_it_rejects_floats(kind):
+    ids = np.column_stack((Y, np.arange(90) % 5)).astype(kind)
+    model = nn.Sequential(nn.Embedding(5, 2), nn.Flatten(), nn.Linear(4, 3))
+    result = minimize(ids, Y, loss="softmax", nu=0, model=model, max_epochs=6)
+    loss = functional.cross_entropy(model(torch.tensor(ids).long()), torch.tensor(Y))
+    assert loss.item() == pytest.approx(result.value, abs=1e-6)
+    assert result.value < result.history[0].value / 2
+    assert minimize(ids, Y, loss="softmax", model=nn.Linear(2, 3), max_epochs=2).value > 0
+    with pytest.raises(InputError, match=r"(?s)float32 input.*shapes cannot.*int64 input"):
+        minimize(ids, Y, loss="softmax", model=nn.Linear(5, 3))
+
+
+def test_ctrl_c_leaves_the_last_accepted_parameters():
+    def interrupt(*_):
+        if len(seen) == 4:
+            raise KeyboardInterrupt
+
+    model, seen = used_twice(), []
+    before, start = members(model), h_of(model, X, 0.01)
+    hook = model[2].register_forward_hook(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        minimize(X, Y, loss="softmax", model=model, callback=lambda r, _: seen.append(r.value))
+    hook.remove()
+    assert same_objects(members(model), before)
+    assert h_of(model, X, 0.01) == pytest.approx(seen[-1])
+    assert seen[-1] < start
+
+
+def test_a_module_starts_where_it_is_told():
+    first, second = (around(nn.Tanh()).double() for _ in range(2))
+    done = minimize(X, Y, loss="softmax", model=first, max_epochs=2)
+    result = minimize(X, Y, loss="softmax", model=second, max_epochs=2, start=done.theta)
+    assert result.history[0].value == pytest.approx(done.value)
+    assert h_of(second, X, 0.01) == pytest.approx(result.value)
+
+
+@pytest.mark.parametrize("name", ["recurrent", "convolution"])
+def test_cudnn_is_off_only_within_a_recurrent_module(name):
+    (make, shape), seen = MODELS[name], set()
+    (model := make()).register_forward_hook(lambda *_: seen.add(torch.backends.cudnn.enabled))
+    minimize(X.reshape(-1, *shape), Y, loss="softmax", model=model, max_epochs=1)
+    assert seen == {name != "recurrent"}
+    assert torch.backends.cudnn.enabled
+    assert torch.backends.cuda.flash_sdp_enabled()
+    copy.deepcopy(model)

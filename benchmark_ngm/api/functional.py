@@ -1,23 +1,28 @@
 """`minimize`: any of the benchmark's methods, on arrays."""
 
 import math
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, fields, replace
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from benchmark_ngm.api import inputs
-from benchmark_ngm.api.running import Budget, Record, Run
-from benchmark_ngm.data.arrays import listed
-from benchmark_ngm.errors import InputError, as_count, as_number, check_choice
+from benchmark_ngm.api.no_optimum import Separation, is_unbounded, separable
+from benchmark_ngm.api.running import Budget, Record, Run, Watcher
+from benchmark_ngm.api.starting import started
+from benchmark_ngm.api.targets import labelled
+from benchmark_ngm.api.watching import Callback, progress_bar
+from benchmark_ngm.errors import as_count, as_number, check_choice
 from benchmark_ngm.methods.catalogue import METHODS
 from benchmark_ngm.problem import Form, Problem
-from benchmark_ngm.problem.losses import Logistic, Loss, Softmax
+from benchmark_ngm.problem.losses import Loss
 from benchmark_ngm.problem.penalties import penalty_named
-from benchmark_ngm.problem.user_loss import check_shapes, find_loss
+from benchmark_ngm.problem.user_loss import find_loss
 from benchmark_ngm.threads import blas_threads
 
 _SPELLINGS = {key.replace("_", ""): key for key in METHODS} | {"arngmnumpy": "arngm"}
@@ -32,7 +37,7 @@ class Result:
     grad_norm: float
     #: An upper bound on h − h*, or NaN where there is none.
     gap: float
-    #: converged, max_epochs, max_passes, stalled or diverged.
+    #: converged, max_epochs, max_passes, max_seconds, callback, stalled or diverged.
     stop_reason: str
     history: list[Record]
     #: In the order of the outputs. With one output, the second is +1. None for real targets.
@@ -58,6 +63,12 @@ def minimize(
     max_passes: float | None = None,
     seed: int = 0,
     device: str | None = None,
+    targets: str | None = None,
+    classes: Any = None,
+    start: Any = None,
+    max_seconds: float | None = None,
+    callback: Callable[[Record, NDArray[np.float64]], Any] | None = None,
+    verbose: bool = False,
 ) -> Result:
     """Minimise h(θ) = mean L(y, f(x, θ)) + ν·R(θ), until ‖∇h‖ <= `tol`. See docs/api.md."""
     iterates, chosen = _method(method, options or {})
@@ -65,40 +76,65 @@ def minimize(
         as_number("tol", tol, zero=True),
         _limit("max_epochs", max_epochs),
         _limit("max_passes", max_passes),
+        max_seconds=_limit("max_seconds", max_seconds),
     )
+    watchers: list[Watcher] = [] if callback is None else [Callback(callback)]
     units = as_count("hidden", hidden) if hidden else 0
     form = Form(find_loss(loss), penalty_named(penalty, mu), bool(fit_intercept), units)
-    row_shape = np.shape(X)[1:]
-    if model is not None and len(row_shape) > 1:  # Images or sequences.
-        X = np.asarray(X).reshape(len(X), math.prod(row_shape))
+    X = given = X if sparse.issparse(X) else np.asarray(X)
+    if model is not None and X.ndim > 2:  # Images or sequences.
+        X = X.reshape(len(X), math.prod(X.shape[1:]))
     X = inputs.as_matrix(X)
-    form, classes, y = _labelled(form, np.asarray(y), X.shape[0])
+    form, classes, y = labelled(form, y, X.shape[0], targets, classes)
     weights = inputs.as_weights(sample_weight, len(y))
     if nu == "inv_n":
         nu = 1 / (len(y) if weights is None else weights.sum())
     nu = as_number("nu", nu, zero=True, alternative=", or inv_n for 1/N")
 
-    posed: AbstractContextManager[Problem]
-    if model is None:
-        backend = inputs.backend_on(device or "cpu", X, y)
-        posed = nullcontext(Problem(backend, nu, form, weights, seed=seed))
-    else:
-        from benchmark_ngm.api import modules
+    with ExitStack() as stack:
+        if model is None:
+            backend = inputs.backend_on(device or "cpu", X, y)
+            problem = Problem(backend, nu, form, weights, seed=seed)
+        else:
+            from benchmark_ngm.api import modules
 
-        posed = modules.problem_for(model, X, row_shape, y, nu, form, weights, device)
-    with posed as problem, blas_threads():
-        run = Run(problem, budget, X, y, weights)
-        reason = run.follow(iterates(problem, chosen, np.random.default_rng(seed)))
-        theta, end = problem.backend.to_numpy(run.last.theta), run.history[-1]
-    if model is not None and reason != "diverged":
-        modules.store(model, theta)
-    if not (form.loss.convex and problem.model.is_linear and nu > 0):
-        gap = math.nan
-    elif problem.regulariser.is_isotropic and end.grad_norm <= budget.tol:
-        gap = end.grad_norm**2 / (2 * nu)
-    else:
-        gap = run.judge(theta)["gap"]
+            posed = modules.problem_for(model, X, given, y, nu, form, weights, device)
+            problem, store = stack.enter_context(posed)
+        if start is not None:
+            problem = started(problem, start, weights)
+        if verbose:
+            watchers.append(stack.enter_context(progress_bar(budget)))
+        if separation := Separation.of(problem):
+            watchers.append(separation)
+        if not problem.labels.kind:  # A user's loss may overflow on a step that is then rejected.
+            stack.enter_context(np.errstate(over="ignore", invalid="ignore"))
+        with blas_threads():
+            run, reason = Run(problem, budget, X, y, weights), None
+            try:
+                reason = run.follow(
+                    iterates(problem, chosen, np.random.default_rng(seed)), watchers
+                )
+                if reason != "diverged" and is_unbounded(problem, run, reason):
+                    reason = "diverged"
+                if model is not None and reason != "diverged":
+                    store(run.theta())
+            except BaseException:
+                if model is not None and reason != "diverged" and run.iteration:
+                    store(run.theta())  # So that Ctrl-C does not lose the training so far.
+                raise
+            if separation and separation.is_found(reason):
+                warnings.warn(separable("Give nu > 0."), stacklevel=2)
+            theta, end = run.theta(), run.history[-1]
+    gap = math.nan if reason == "diverged" else _gap(problem, run, budget.tol)
     return Result(theta, end.value, end.grad_norm, gap, reason, run.history, classes)
+
+
+def _gap(problem: Problem, run: Run, tol: float) -> float:
+    if not (problem.form.loss.convex and problem.model.is_linear and problem.nu > 0):
+        return math.nan
+    if problem.regulariser.is_isotropic and (norm := run.history[-1].grad_norm) <= tol:
+        return norm**2 / (2 * problem.nu)
+    return run.judge(run.theta())["gap"]
 
 
 def _method(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -113,18 +149,3 @@ def _method(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:
 
 def _limit(name: str, given: float | None) -> float:
     return math.inf if given is None or given == math.inf else as_number(name, given)
-
-
-def _labelled(form: Form, y: NDArray[Any], rows: int) -> tuple[Form, Any, NDArray[np.float64]]:
-    if y.ndim not in (1, 2) or len(y) != rows:
-        raise InputError(f"X has {rows} rows, but y has shape {y.shape}.")
-    if not isinstance(form.loss, Logistic | Softmax) and inputs.are_real_targets(y):
-        classes, y = None, inputs.as_targets(y)
-        form = replace(form, outputs=y.size // rows)
-    else:
-        classes, y = inputs.as_classes(y.ravel() if y.size == rows else y)
-        if len(classes) > 2 and classes.dtype.kind == "f" and (classes % 1).any():
-            raise InputError("y holds real numbers, not classes. For those, use loss='squared'.")
-        form = form.for_classes(len(classes), listed(tuple(map(str, classes[:11].tolist()))))
-    check_shapes(form.loss, form.outputs)
-    return form, classes, y

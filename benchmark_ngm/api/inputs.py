@@ -85,16 +85,9 @@ def as_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
     return classes, 2.0 * places - 1.0 if len(classes) == 2 else places.astype(np.float64)
 
 
-def are_real_targets(y: NDArray[Any]) -> bool:
-    """A matrix is. So are floats, unless they take two values or count up from 0 or 1."""
-    if y.ndim == 2 or y.dtype.kind != "f":
-        return y.ndim == 2
-    values = np.unique(y)
-    counts = values[0] in (0, 1) and (np.diff(values) == 1).all()
-    return len(values) == 1 or not (len(values) == 2 or counts)
-
-
 def as_targets(y: NDArray[Any]) -> Floats:
+    if y.dtype.kind == "c":
+        raise InputError("y holds complex numbers.")
     targets = _as_floats(y, "y")
     if not np.isfinite(targets).all():
         raise InputError("y holds NaN or infinity.")

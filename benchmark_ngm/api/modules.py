@@ -1,15 +1,16 @@
 """A caller's `torch.nn.Module` as a Problem. One that cannot work is refused by its cause."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor, nn
 
-from benchmark_ngm.backends.cpu.compiling import Floats
 from benchmark_ngm.backends.torch import TorchBackend
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.problem import Form, Problem
@@ -20,6 +21,7 @@ _DENSE_ENTRIES = 2**28  # Of a sparse X, which a module gets as a dense tensor: 
 _PROBE_ROWS = 8
 _DROPOUT = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
 _BATCH_NORM = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+_FAILURES = (RuntimeError, TypeError, ValueError, IndexError, AssertionError)
 _EVAL = "Call model.eval() first."
 
 
@@ -27,32 +29,72 @@ _EVAL = "Call model.eval() first."
 def problem_for(
     module: Any,
     X: Any,
-    row_shape: tuple[int, ...],
-    y: Floats,
+    given: Any,
+    y: NDArray[np.float64],
     nu: float,
     form: Form,
-    weights: Floats | None,
+    weights: NDArray[np.float64] | None,
     device: str | None,
-) -> Iterator[Problem]:
-    """To be solved within the context. The module gets each row of X in `row_shape`."""
+) -> Iterator[tuple[Problem, Callable[[NDArray[np.float64]], None]]]:
+    """The problem, to be solved within the context, and a function that stores θ in the module.
+
+    X is the matrix made of `given`, whose rows the module gets in their own shape.
+    """
     if form.hidden or form.fit_intercept:
         raise InputError("model is the whole of f: give it without hidden and fit_intercept.")
     place, dtype = _home(module, device)
     _check_layers(module)
-    with torch.cuda.device(place) if place.type == "cuda" else nullcontext():
+    store = partial(_store, list(trainable(module).values()))
+    with torch.cuda.device(place) if place.type == "cuda" else nullcontext(), _restoring(module):
         # The module reads the rows, so the back end is given none of their columns.
         backend = TorchBackend(np.zeros((len(y), 1)), y, place.type, _DTYPES[dtype])
-        x = backend.send(_dense(X)).reshape(len(y), *row_shape)
+        x = backend.send(_dense(X)).reshape(given.shape)
         model = TorchModule(backend, module, x, form.outputs)
         with torch.random.fork_rng([place] if place.type == "cuda" else []):
+            if given.dtype.kind in "iub" and (on_floats := _failure(model, x)):
+                ids = np.array(_dense(given), bool if given.dtype.kind == "b" else np.int64)
+                x = torch.from_numpy(ids).to(place)
+                model = TorchModule(backend, module, x, form.outputs)
+                if on_integers := _failure(model, x):
+                    raise InputError(f"{on_floats}\nAnd {on_integers}")
             _check_outputs(model, x[:_PROBE_ROWS])
         _check_derivatives(model, min(len(y), 2))
-        yield Problem(backend, nu, form, weights, model)
+        yield Problem(backend, nu, form, weights, model), store
 
 
-def store(module: nn.Module, theta: Floats) -> None:
+@contextmanager
+def _restoring(module: nn.Module) -> Iterator[None]:
+    """Ctrl-C may stop `functional_call` halfway, and hooks store tensors that depend on its θ."""
+    held = [
+        (table, name, each)
+        for layer in module.modules()
+        for table in (layer._parameters, layer._buffers, vars(layer))
+        for name, each in table.items()
+        if isinstance(each, Tensor)
+    ]
+    try:
+        yield
+    finally:
+        for table, name, each in held:
+            table[name] = each
+
+
+def _failure(model: TorchModule, x: Tensor) -> str | None:
+    try:
+        model.forward(model.start(), x := x[:_PROBE_ROWS])
+    except _FAILURES as error:
+        return f"{_fails_on(x)}: {error}"
+    return None
+
+
+def _fails_on(x: Tensor) -> str:
+    return f"model fails on {x.dtype} input of shape {tuple(x.shape)}"
+
+
+def _store(parameters: list[Tensor], theta: NDArray[np.float64]) -> None:
     """In place, so that tied weights and the caller's optimiser still hold."""
-    parameters = trainable(module).values()
+    if not np.isfinite(theta).all():
+        return
     parts = torch.split(torch.from_numpy(theta), [each.numel() for each in parameters])
     for each, part in zip(parameters, parts, strict=True):
         each.detach().copy_(part.view(each.shape))
@@ -102,7 +144,7 @@ def _check_layers(module: nn.Module) -> None:
 def _check_outputs(model: TorchModule, x: Tensor) -> None:
     theta, rows, outputs = model.start(), len(x), model.outputs
     before = {name: each.clone() for name, each in model.buffers.items()}
-    with _blaming(f"model fails on {x.dtype} input of shape {tuple(x.shape)}"):
+    with _blaming(_fails_on(x)):
         z, again = (model.forward(theta, x) for _ in range(2))
     if not isinstance(z, Tensor):
         raise InputError(f"model must return one tensor, not {type(z).__name__}.")
@@ -112,8 +154,8 @@ def _check_outputs(model: TorchModule, x: Tensor) -> None:
             f"model has the wrong number of outputs: it returns shape {tuple(z.shape)} for {rows} "
             f"rows, where this loss and y need {rows, outputs}.{advice}"
         )
-    if z.dtype != x.dtype or not z.isfinite().all():
-        raise InputError(f"model's outputs at the start must be finite, and of type {x.dtype}.")
+    if z.dtype != theta.dtype or not z.isfinite().all():
+        raise InputError(f"model's outputs at the start must be finite, and of type {theta.dtype}.")
     if changed := [name for name, each in before.items() if not each.equal(model.buffers[name])]:
         raise InputError(f"model changes its buffer {changed[0]} whenever it runs. {_EVAL}")
     if _differ(z, again):
@@ -141,5 +183,5 @@ def _check_derivatives(model: TorchModule, rows: int) -> None:
 def _blaming(cause: str) -> Iterator[None]:
     try:
         yield
-    except (RuntimeError, TypeError, ValueError, IndexError) as error:
+    except _FAILURES as error:
         raise InputError(f"{cause}: {error}") from error

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from types import GeneratorType
 from typing import Any, NamedTuple
 
+from benchmark_ngm.caching import cached_property
 from benchmark_ngm.data.arrays import Data, Split
 from benchmark_ngm.judge import Judge
 from benchmark_ngm.methods import Deferred, Iterate, Stalled
@@ -33,6 +34,11 @@ class Budget(NamedTuple):
     max_epochs: float = math.inf
     max_passes: float = math.inf
     max_iter: float = math.inf
+    max_seconds: float = math.inf
+
+
+#: Called after every iterate, and once more at the end. It returns True to stop the run.
+Watcher = Callable[["Run"], bool]
 
 
 class Run:
@@ -42,7 +48,7 @@ class Run:
         self._problem, self._budget, self._arrays = problem, budget, (X, y, weights)
         self.history: list[Record] = []
         self.last: Iterate = Deferred(problem.start, Iterate(None))
-        self._began, self._iteration = time.perf_counter(), 0
+        self._began, self.iteration = time.perf_counter(), 0
         self._lowest = self._shortest = math.inf
         self._progressed_at = 0
 
@@ -51,13 +57,34 @@ class Run:
         X, y, weights = self._arrays
         return Judge(Data(Split(X, y, "")), self._problem.nu, self._problem.form, weights)
 
-    def follow(self, iterates: Iterator[Iterate]) -> str:
+    @property
+    def epochs(self) -> float:
+        return self._problem.epochs
+
+    def theta(self) -> Any:
+        """The last θ, on the host. The method may overwrite it once the run goes on."""
+        return self._problem.backend.to_numpy(self.last.theta)
+
+    def follow(self, iterates: Iterator[Iterate], watchers: Sequence[Watcher] = ()) -> str:
         """Returns why it stopped."""
+        try:
+            reason = self._follow(iterates, watchers)
+        finally:
+            # Left to the garbage collector, a generator would swallow a Ctrl-C as it closed.
+            if isinstance(iterates, GeneratorType):
+                iterates.close()
+        for watch in watchers:
+            watch(self)
+        return reason
+
+    def _follow(self, iterates: Iterator[Iterate], watchers: Sequence[Watcher]) -> str:
         problem, budget, due, reports = self._problem, self._budget, 1.0, False
+        if not budget.max_iter:  # The start is then the only iterate.
+            iterates = iter([Iterate(problem.start(), steps=0)])
         try:
             for self.last in iterates:
-                self._iteration += self.last.steps
-                spent = self._spent() if self.last.steps else None
+                self.iteration += self.last.steps
+                spent = self._spent() if self.last.steps or not budget.max_iter else None
                 known = not math.isnan(self.last.grad_norm)
                 # A method that never sees all the rows is evaluated once an epoch.
                 reports = reports or known or not self.last.steps
@@ -74,6 +101,8 @@ class Run:
                     return spent
                 if reports and (reason := self._verdict()):
                     return reason
+                if watchers and self._is_stopped(watchers):
+                    return "callback"
         except Stalled:
             self._record()
             return "converged" if self._is_certified() else "stalled"
@@ -82,8 +111,16 @@ class Run:
             return "diverged"
         raise AssertionError("a method yields for ever, or raises Stalled")
 
+    def _is_stopped(self, watchers: Sequence[Watcher]) -> bool:
+        answers = [watch(self) for watch in watchers]
+        if any(answers) and not (self.history and self.history[-1].iteration == self.iteration):
+            self._record()
+        return any(answers)
+
     def _spent(self) -> str | None:
-        if self._iteration >= self._budget.max_iter:
+        if time.perf_counter() - self._began >= self._budget.max_seconds:
+            return "max_seconds"
+        if self.iteration >= self._budget.max_iter:
             return "max_iter"
         if self._problem.epochs >= self._budget.max_epochs:
             return "max_epochs"
@@ -98,17 +135,17 @@ class Run:
         else:
             norm = known.grad_norm
         seconds = time.perf_counter() - self._began
-        record = Record(self._iteration, problem.epochs, problem.passes, seconds, value, norm)
+        record = Record(self.iteration, problem.epochs, problem.passes, seconds, value, norm)
         self.history.append(record)
         lower = value < self._lowest - _ROUND_OFF * abs(value)
         if lower or norm < _PROGRESS * self._shortest:
-            self._progressed_at = self._iteration
+            self._progressed_at = self.iteration
             self._lowest, self._shortest = min(value, self._lowest), min(norm, self._shortest)
         return record
 
     def _verdict(self) -> str | None:
         """Round-off may hold the gradient above any `tol`, and far above it on large columns."""
-        idle = self._iteration - self._progressed_at
+        idle = self.iteration - self._progressed_at
         if not (self.last.steps and idle and idle % _SUSPECT == 0):
             return None
         linear = self._problem.model.is_linear
