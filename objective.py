@@ -21,7 +21,6 @@ class Objective(GeneralObjective):
         "pip::filelock",
         "pip::greenlet",
         "pip::jinja2",
-        "pip::numba>=0.60",
         "pip::numpy>=2",
         "pip::pandas>=2.2.2",
         "pip::platformdirs",

@@ -13,8 +13,7 @@ from benchmark_ngm import core
 PACKAGE = Path(__file__).resolve().parent
 RESULTS_FORMAT = 2
 _LIBRARIES = (
-    "benchopt numpy scipy scikit-learn torch triton "
-    "liblinear-multicore liblinear-official cyanure"
+    "benchopt numpy scipy scikit-learn torch triton liblinear-multicore liblinear-official cyanure"
 )
 # These only read results, so an edit to them reruns nothing.
 _READERS = ("analysis", "leaderboard", "bench", "api", "cli.py", "layout.py")

@@ -43,26 +43,7 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def _compiled(tmp_path_factory):
-    """Fill Numba's disk cache once, so that each clone starts with it."""
-    import numpy as np
-    from scipy import sparse
-
-    from benchmark_ngm import minimize
-    from benchmark_ngm.backends.cpu import cpu_backend
-    from benchmark_ngm.data.svmlight import load_file
-
-    for X in (np.eye(3), sparse.csr_matrix(np.eye(3))):
-        cpu_backend(X, np.ones(3)).warm_up()
-        for method in ("sgd", "ggn_score"):
-            minimize(X, [0, 1, 1], method=method, options={"batch_size": 1}, max_epochs=1)
-    minimize(sparse.eye_array(400, format="csr"), np.arange(400) % 2)  # Wide enough for sweeps.
-    (path := tmp_path_factory.mktemp("compiled") / "rows.svm").write_text("0 1:1\n1 9:1\n")
-    load_file(path)
-
-
-@pytest.fixture(scope="session")
-def make_clone(tmp_path_factory, _compiled):
+def make_clone(tmp_path_factory):
     def make():
         folder = tmp_path_factory.mktemp("benchmark") / "a clone"
         for name in ("benchmark_ngm", "benchmark_utils", "configs", "datasets", "plots", "solvers"):

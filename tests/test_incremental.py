@@ -10,10 +10,10 @@ from scipy import sparse
 from support import problem_of, random_data, until
 
 from benchmark_ngm import minimize
-from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.methods import incremental, smoothness
 from benchmark_ngm.methods.catalogue import METHODS
+from benchmark_ngm.methods.row_loops import RowLoops
 
 NAMES = ("sgd", "svrg", "saga", "adam")
 every_form = pytest.mark.parametrize("form", FORMS, ids=form_id)

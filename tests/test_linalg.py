@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 from support import dense, problem_of, random_data
 
 from benchmark_ngm import linalg
+from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.linalg.cg import solve_cg
 from benchmark_ngm.linalg.preconditioners import preconditioner
 from benchmark_ngm.linalg.secants import Secants
-from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.problem.curvature import Curvature
 
 

@@ -3,7 +3,6 @@
 The core reads the rows where they lie, in float32 or float64, and sums in float64.
 """
 
-from functools import cached_property
 from types import ModuleType
 from typing import Self
 
@@ -16,6 +15,7 @@ from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.backends.numpy import NumpyBackend, NumpyRows
 from benchmark_ngm.backends.numpy_loops import Steps, Table
 from benchmark_ngm.backends.seam import Evaluation, Fit, Targets
+from benchmark_ngm.caching import cached_property
 from benchmark_ngm.threads import thread_count
 
 _PAIRS_FULL = 0.4  # From this share up, the core's dense pairs beat a sparse Gram for each pair.
@@ -124,7 +124,9 @@ class NativeRows(NumpyRows):
 
         return self._rows, targets, find_residuals, z, steps.nu, steps.mu, steps.rates, V
 
-    def descend(self, targets: Targets, steps: Steps, V: Floats, table: Table | None = None) -> None:
+    def descend(
+        self, targets: Targets, steps: Steps, V: Floats, table: Table | None = None
+    ) -> None:
         self._run.descend(*self._stepping(targets, steps, V), *(table or (None, None, False)))
 
     def adam(

@@ -4,7 +4,6 @@ slowly, where there is no compiled core. numpy_loops.py has its loops over singl
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy.linalg import lapack
 from benchmark_ngm.backends import numpy_loops
 from benchmark_ngm.backends.arrays import Floats, Indices, Matrix
 from benchmark_ngm.backends.seam import Backend, Rows, cholesky_margins
+from benchmark_ngm.caching import cached_property
 
 _LEAST_PIVOT = 1e-162  # An empty column may have no penalty either.
 

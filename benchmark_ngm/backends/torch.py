@@ -1,8 +1,8 @@
 """The Torch back end: the data, and every vector as long as its rows or columns, on one device."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from benchmark_ngm.backends.arrays import Floats, Matrix
+from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.backends.seam import Card, Fit, Targets, cholesky_margins
 from benchmark_ngm.backends.torch_device import Draws, has_triton, memory_needed, require_device
 from benchmark_ngm.backends.torch_rows import TorchRows
-from benchmark_ngm.backends.blocks import Blocks
 
 __all__ = ["TorchBackend", "TorchRows", "memory_needed", "require_device"]
 
@@ -75,9 +75,7 @@ class TorchBackend(Card[Tensor]):
     def send(self, array: Any) -> Tensor:
         if isinstance(array, Tensor):  # Rows that were drawn here.
             return array
-        with warnings.catch_warnings():  # Mapped data is read-only, and is only read.
-            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-            tensor = torch.from_numpy(array)
+        tensor = torch.from_numpy(array if array.flags.writeable else _unprotected(array))
         if not tensor.is_floating_point() or tensor.dtype == self.dtype:
             return tensor.to(self.device, non_blocking=True)
         # Left to itself, Torch would upload the whole array and convert it on the card.
@@ -170,6 +168,13 @@ class TorchBackend(Card[Tensor]):
         self.fetch(alpha)
         for names in self._ran.values():
             names.clear()
+
+
+def _unprotected(array: NDArray[Any]) -> NDArray[Any]:
+    """A view of mapped data that claims to be writable, since Torch warns of any other."""
+    address, _ = (interface := array.__array_interface__)["data"]
+    writable = interface | {"data": (address, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=writable, owner=array))
 
 
 def _cholesky(matrix: Tensor, shift: float | Tensor, boosts: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,13 +1,13 @@
 """A CSR matrix on a Torch device, built from operations that Torch documents for CUDA."""
 
 import warnings
-from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from benchmark_ngm.backends.arrays import Indices
+from benchmark_ngm.caching import cached_property
 
 _PAIRS = 2**23  # Products that a Gram matrix holds at once, at about 50 bytes each.
 

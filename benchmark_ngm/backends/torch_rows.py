@@ -1,6 +1,5 @@
 """Rows of the data under Torch's own operations, which serve wherever no kernel does."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 from benchmark_ngm.backends.arrays import Indices
 from benchmark_ngm.backends.seam import Rows
 from benchmark_ngm.backends.torch_csr import DeviceCsr
+from benchmark_ngm.caching import cached_property
 
 if TYPE_CHECKING:
     from benchmark_ngm.backends.torch import TorchBackend

@@ -15,7 +15,6 @@ from benchmark_ngm.data.arrays import MAX_FEATURES
 from benchmark_ngm.data.faults import fault_of, words_of
 
 
-
 class Block(NamedTuple):
     labels: NDArray[np.float64]
     #: For each row, how many entries it and the rows before it have.

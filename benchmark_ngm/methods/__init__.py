@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 from benchmark_ngm.backends import Array
+from benchmark_ngm.caching import cached_property
 
 
 class Stalled(Exception):

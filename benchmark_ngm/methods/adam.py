@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array
-from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.methods import Iterate, incremental
+from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.problem import Problem
 
 STEP, BETA_1, BETA_2, EPSILON = 0.001, 0.9, 0.999, 1e-8  # The authors' defaults.

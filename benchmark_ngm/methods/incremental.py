@@ -12,8 +12,8 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Indices
-from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.errors import InputError, as_count, as_number
+from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.problem import Problem
 
 _SINGLE_STEPS = 20  # The benchmark takes a point at each of the first iterations.
@@ -59,7 +59,9 @@ def _steps(problem: Problem, size: int, done: int, dense: bool) -> int:
     return steps
 
 
-def reshuffled(problem: Problem, size: int, rng: Generator, dense: bool = False) -> Iterator[Batches]:
+def reshuffled(
+    problem: Problem, size: int, rng: Generator, dense: bool = False
+) -> Iterator[Batches]:
     """Each epoch in a new order. Its last batch may be short. `dense` steps touch all of θ."""
     done = 0
     while True:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.methods import Iterate, incremental, smoothness
+from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.problem import Problem
 
 _BOUNDED_RESIDUALS = ("logistic", "softmax")

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.methods.row_loops import RowLoops
 from benchmark_ngm.problem import Form, Problem
-from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.problem.curvature import Curvature
 from benchmark_ngm.sampling import draw
 

@@ -11,9 +11,8 @@ from benchopt import BaseSolver
 from benchopt.stopping_criterion import INFINITY
 from numpy.random import Generator
 
-from benchmark_ngm.backends import Array, Backend
+from benchmark_ngm.backends import Array, Backend, Floats
 from benchmark_ngm.backends.cpu import cpu_backend
-from benchmark_ngm.backends import Floats
 from benchmark_ngm.methods import Deferred, Iterate, Stalled
 from benchmark_ngm.plugin import private
 from benchmark_ngm.plugin.installing import Installable

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 from benchmark_ngm.backends import Array, Backend
+from benchmark_ngm.caching import cached_property
 from benchmark_ngm.problem.batch import Batch, Point, checked_indices
 from benchmark_ngm.problem.form import Form
 from benchmark_ngm.problem.labels import Definition, Labels
@@ -40,7 +40,9 @@ class Problem:
         self.regulariser = Regulariser(backend, form.penalty, self.nu, model.size, model.penalised)
         self.weights = weights
         scaled = None if weights is None else backend.send(weights / weights.mean())
-        self.labels = Labels(backend, Definition(backend, form.loss, form.outputs), backend.y, scaled)
+        self.labels = Labels(
+            backend, Definition(backend, form.loss, form.outputs), backend.y, scaled
+        )
         self.starts_at_zero = isinstance(model, Linear) and model.starts_at_zero
         self._counts = [0, 0]  # Rows read for gradients, and for any purpose.
 

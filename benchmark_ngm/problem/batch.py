@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array, Blocks, Fit, Indices, Rows, Scalar
+from benchmark_ngm.caching import cached_property
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.problem.curvature import Curvature
 from benchmark_ngm.problem.labels import Labels
@@ -18,7 +18,6 @@ from benchmark_ngm.problem.model import Inputs, Jacobian
 
 if TYPE_CHECKING:
     from benchmark_ngm.problem import Problem
-
 
 
 @dataclass
@@ -97,7 +96,9 @@ class Batch:
         backend, regulariser = problem.backend, problem.regulariser
         jacobian: Jacobian
         if isinstance(inputs, LinearInputs):
-            loss, grad, z, fisher, fit = inputs.gradient(problem.labels, theta, regulariser.ridge, gram)
+            loss, grad, z, fisher, fit = inputs.gradient(
+                problem.labels, theta, regulariser.ridge, gram
+            )
             jacobian = inputs
         else:
             z, jacobian = inputs.linearise(theta)

@@ -24,7 +24,11 @@ class Curvature:
     def product(self, v: Array, shift: float | Array = 0.0, rough: bool = False) -> Array:
         """(F + diag(shift))v. `rough` allows float32 arithmetic."""
         jacobian, v = self._read(), self.batch.parameters(v, "v")
-        shift = float(shift) if isinstance(shift, float | Real) else self.batch.parameters(shift, "shift")
+        shift = (
+            float(shift)
+            if isinstance(shift, float | Real)
+            else self.batch.parameters(shift, "shift")
+        )
         if isinstance(jacobian, LinearInputs):
             return jacobian.product(self.blocks, v, shift, rough)
         return jacobian.product(self.blocks, v, 0.0) + shift * v

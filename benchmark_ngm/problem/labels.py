@@ -1,13 +1,13 @@
 """A loss, bound to the targets and weights of some rows."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array, Backend, Blocks, Fit, Indices, Targets, namespace
+from benchmark_ngm.caching import cached_property
 from benchmark_ngm.problem.losses import Loss, built_in_name
 
 

@@ -5,14 +5,13 @@ its biases. J is never formed: for row i and output k it is [xᵢ 1] ⊗ (sᵢ �
 [aᵢ 1] in column k of V, where a holds the hidden units' values and s = 1 − a² their slopes.
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from benchmark_ngm.backends import Array, Backend, Indices, Rows, namespace
+from benchmark_ngm.backends.blocks import Blocks
+from benchmark_ngm.caching import cached_property
 from benchmark_ngm.costs import Costs, Shape, direct
 from benchmark_ngm.errors import InputError
-from benchmark_ngm.backends.blocks import Blocks
 
 MAX_ENTRIES = 2**28  # Of θ, and of the hidden units' values on all rows: 2 GB each.
 _HELD = 2**18  # Entries of the units' Gram matrices at once, so that they stay in cache.

@@ -1,10 +1,10 @@
 """The penalties R(θ), all separable, and the term ν·R that they add to h."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 from benchmark_ngm.backends import Array, Backend, Scalar
+from benchmark_ngm.caching import cached_property
 from benchmark_ngm.errors import as_number, check_choice
 
 

@@ -1,16 +1,16 @@
 """Rows of the data under Triton: which kernel serves each pass, and with what buffers."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
+from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.backends.cuda import grams, losses, passes
 from benchmark_ngm.backends.cuda.launching import Tile, launch
-from benchmark_ngm.backends.torch_rows import TorchRows, shifted
-from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.backends.seam import Evaluation, Fit, Targets
+from benchmark_ngm.backends.torch_rows import TorchRows, shifted
+from benchmark_ngm.caching import cached_property
 
 if TYPE_CHECKING:
     from benchmark_ngm.backends.torch import TorchBackend

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array, Targets
-from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.backends.cpu import cpu_backend
+from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.methods import Iterate
 from benchmark_ngm.problem import Problem
 

@@ -11,9 +11,9 @@ import math
 from numpy.random import Generator
 
 from benchmark_ngm.backends import Array
-from benchmark_ngm.methods.arngm.step_length import Flattening
 from benchmark_ngm.methods.arngm.model import Options
 from benchmark_ngm.methods.arngm.plan import USABLE_ROWS
+from benchmark_ngm.methods.arngm.step_length import Flattening
 from benchmark_ngm.methods.arngm.stepper import Position, Stepper, Trial
 from benchmark_ngm.problem import Batch, Point, Problem
 from benchmark_ngm.sampling import draw_stratified
@@ -48,7 +48,9 @@ class Factored(Stepper[Point | None]):
         size = rows // (2 * _GROWTH if self._tall else _GROWTH)
         worthwhile = _WORTH_SAMPLING / _GROWTH / (costs.product / rows + costs.gram_row)
         # A given start may well be nearer the optimum than a sample's own is.
-        while problem.starts_at_zero and size >= max(_LEAST_SAMPLE, _LEAST_ROWS * columns, worthwhile):
+        while problem.starts_at_zero and size >= max(
+            _LEAST_SAMPLE, _LEAST_ROWS * columns, worthwhile
+        ):
             self._sizes.append(size)
             size //= _GROWTH
 

@@ -90,9 +90,13 @@ class Nonlinear(Stepper[float]):
             direct = linalg.solve_primal if costs.primal <= costs.dual else linalg.solve_dual
             return direct(curvature, shift, g)
         diagonal = curvature.diagonal()
-        inverse = 1 / ((self._estimate(curvature) if diagonal is None else diagonal) + shift + FLOOR)
+        inverse = 1 / (
+            (self._estimate(curvature) if diagonal is None else diagonal) + shift + FLOOR
+        )
         multiply, backend = partial(curvature.product, shift=shift), curvature.backend
-        return conjugate_gradients(backend, multiply, inverse.__mul__, g, _FORCING, self._products).x
+        return conjugate_gradients(
+            backend, multiply, inverse.__mul__, g, _FORCING, self._products
+        ).x
 
     def _estimate(self, curvature: Curvature) -> Array:
         """F's diagonal is the mean of (JᵀSε)² over random signs ε, where Q = SSᵀ."""

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from benchmark_ngm.costs import Shape
-from benchmark_ngm.methods.arngm.model import Options
 from benchmark_ngm.methods.arngm.dual_ascent import stiffness, suits_dual_ascent
+from benchmark_ngm.methods.arngm.model import Options
 from benchmark_ngm.problem import Problem
 from benchmark_ngm.problem.linear import Linear
 

@@ -14,16 +14,16 @@ from numpy.random import Generator
 
 from benchmark_ngm.backends import Array
 from benchmark_ngm.methods import Deferred, Iterate
+from benchmark_ngm.methods.arngm.centring import Centring, centre_of
+from benchmark_ngm.methods.arngm.dual_ascent import dual_ascent
 from benchmark_ngm.methods.arngm.factored import Factored
+from benchmark_ngm.methods.arngm.iterative import Iterative
 from benchmark_ngm.methods.arngm.model import ETA_1, Options, damping_scale
 from benchmark_ngm.methods.arngm.nonlinear import Nonlinear
 from benchmark_ngm.methods.arngm.plan import plan_for
 from benchmark_ngm.methods.arngm.queued import QueuedCg, QueuedFactor
 from benchmark_ngm.methods.arngm.reductions import REDUCTIONS, Reduction
 from benchmark_ngm.methods.arngm.stepper import Stepper, Trial
-from benchmark_ngm.methods.arngm.iterative import Iterative
-from benchmark_ngm.methods.arngm.centring import Centring, centre_of
-from benchmark_ngm.methods.arngm.dual_ascent import dual_ascent
 from benchmark_ngm.problem import Problem
 
 STEPPERS: dict[str, type[Stepper[Any]]] = {
@@ -79,7 +79,9 @@ def descend(stepper: Stepper[Any], options: Options) -> Iterator[Iterate]:
     while True:
         point = position.point
         if position.is_exact:
-            yield Iterate(point.theta, steps=0, value=point.value, grad_norm=point.grad_norm, grad=point.grad)
+            yield Iterate(
+                point.theta, steps=0, value=point.value, grad_norm=point.grad_norm, grad=point.grad
+            )
         scale = min(damping_scale(options, point), _SCALE_MAX)
         trial = stepper.propose(point, sigma * scale)
         taken = trial.ratio >= eta_1
