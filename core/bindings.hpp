@@ -18,6 +18,7 @@ void bind(nb::module_ module) {
   define(module, "gradient", gradient);
   define(module, "losses", losses);
   define(module, "measure", measure);
+  define(module, "along", along);
   define(module, "squared_norms", squared_norms);
   define(module, "gram", gram);
   define(module, "pair_sums", pair_sums);

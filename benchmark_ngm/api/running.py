@@ -1,4 +1,4 @@
-"""Running a method until its gradient is short, its budget is spent, or it gets no further."""
+"""Running a method until it converges, its budget is spent, or it gets no further."""
 
 import math
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import GeneratorType
 from typing import Any, NamedTuple
 
+from benchmark_ngm.api.convergence import ROUND_OFF, Convergence
 from benchmark_ngm.caching import cached_property
 from benchmark_ngm.data.arrays import Data, Split
 from benchmark_ngm.judge import Judge
@@ -13,8 +14,7 @@ from benchmark_ngm.methods import Deferred, Iterate, Stalled
 from benchmark_ngm.problem import Problem
 
 _PROGRESS = 0.9  # Of the shortest gradient so far. Below round-off in h, only this shows any.
-_ROUND_OFF = 1e-14  # Of h(θ₀).
-# Iterations with no progress, after which the certificate is asked, and the run given up.
+# Iterations with no progress, after which round-off is suspected, and the run given up.
 _SUSPECT, _STUCK = 4, 60
 
 
@@ -50,7 +50,7 @@ class Run:
         self.last: Iterate = Deferred(problem.start, Iterate(None))
         self._began, self.iteration = time.perf_counter(), 0
         self._lowest = self._shortest = math.inf
-        self._progressed_at = 0
+        self._progressed_at, self._convergence = 0, Convergence(problem, budget.tol)
 
     @cached_property
     def judge(self) -> Judge:
@@ -95,7 +95,7 @@ class Run:
                     due, record = problem.epochs + 1, self._record()
                     if not math.isfinite(record.value):
                         return "diverged"
-                    if record.grad_norm <= budget.tol:
+                    if record.grad_norm <= budget.tol and self._is_confirmed(record):
                         return "converged"
                 if spent:
                     return spent
@@ -104,8 +104,7 @@ class Run:
                 if watchers and self._is_stopped(watchers):
                     return "callback"
         except Stalled:
-            self._record()
-            return "converged" if self._is_certified() else "stalled"
+            return "converged" if self._is_at_round_off(self._record()) else "stalled"
         except FloatingPointError:
             self._record()
             return "diverged"
@@ -137,7 +136,7 @@ class Run:
         seconds = time.perf_counter() - self._began
         record = Record(self.iteration, problem.epochs, problem.passes, seconds, value, norm)
         self.history.append(record)
-        lower = value < self._lowest - _ROUND_OFF * abs(value)
+        lower = value < self._lowest - ROUND_OFF * abs(value)
         if lower or norm < _PROGRESS * self._shortest:
             self._progressed_at = self.iteration
             self._lowest, self._shortest = min(value, self._lowest), min(norm, self._shortest)
@@ -148,20 +147,13 @@ class Run:
         idle = self.iteration - self._progressed_at
         if not (self.last.steps and idle and idle % _SUSPECT == 0):
             return None
-        linear = self._problem.model.is_linear
-        if idle < _STUCK and not (linear and self.judge.certificate.has_large_columns):
-            return None
-        certified = self._is_certified()
-        if not certified and idle < _STUCK:
+        if not (at_round_off := self._is_at_round_off(self.history[-1])) and idle < _STUCK:
             return None
         self._record()
-        return "converged" if certified else "stalled"
+        return "converged" if at_round_off else "stalled"
 
-    def _is_certified(self) -> bool:
-        if not self._problem.model.is_linear:
-            return False
-        judge, to_numpy = self.judge, self._problem.backend.to_numpy
-        if not judge.certificate.exists:
-            return False
-        initial = judge.value(to_numpy(self._problem.zeros()))
-        return judge(to_numpy(self.last.theta))["gap"] <= _ROUND_OFF * initial
+    def _is_confirmed(self, record: Record) -> bool:
+        return self._convergence.is_confirmed(self.last, record.value, record.grad_norm)
+
+    def _is_at_round_off(self, record: Record) -> bool:
+        return self._convergence.is_at_round_off(self.last.theta, record.value)

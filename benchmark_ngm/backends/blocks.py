@@ -68,6 +68,20 @@ class Blocks(NamedTuple):
         out += self.diagonal
         return xp.clip(out, 0, None, out=out)
 
+    def mean_diagonal(self) -> Array:
+        """The mean of each block's diagonal. It needs no array as large as the outputs."""
+        if self.diagonal.ndim == 1:
+            return self.diagonal
+        d, u, c = self.parts()
+        einsum = namespace(d).einsum
+        return ((einsum("ik->i", d) + (einsum("irk,irk->ir", u, u) * c).sum(1)) / d.shape[1]).clip(
+            0
+        )
+
+    def of_output(self, k: int) -> "Blocks":
+        d, u, c = self.parts()
+        return Blocks(d[:, k : k + 1], u[:, :, k : k + 1], c)
+
     def matrices(self) -> Array:
         """Of shape (b, K, K), for several outputs."""
         d, u, c = self.parts()

@@ -197,6 +197,13 @@ class NativeBackend(NumpyBackend):
         weights = np.ones(len(z)) if targets.weights is None else targets.weights
         return Fit(total, r, Blocks(d, p[:, None], weights[:, None] / -len(z)))
 
+    def along(
+        self, targets: Targets, z: Floats, moved: Floats, t: float
+    ) -> tuple[float, float, float]:
+        if not targets.name:
+            return super().along(targets, z, moved, t)
+        return self.run.along(targets, z, moved, t, self.threads)
+
     def dot(self, x: Floats, y: Floats) -> float:
         return self.run.dot(x, y, self.threads)
 

@@ -4,12 +4,13 @@ slowly, where there is no compiled core. numpy_loops.py has its loops over singl
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from benchmark_ngm.backends import numpy_loops
 from benchmark_ngm.backends.arrays import Floats, Indices, Matrix
@@ -75,6 +76,13 @@ def _dense(matrix: Matrix) -> Floats:
     return np.ascontiguousarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
 
 
+def _solve(lower: Floats, v: Floats) -> Floats:
+    if v.ndim > 1:
+        return np.ascontiguousarray(lapack.dpotrs(lower, v, 1)[0])
+    # For one vector, dpotrs takes several times as long. The arguments mean: lower, transposed.
+    return blas.dtrsv(lower, blas.dtrsv(lower, v, 1, 0, 1), 1, 0, 1, 1, 0, 1)
+
+
 class NumpyBackend(Backend[Floats]):
     """It holds X and y without copying them."""
 
@@ -99,7 +107,7 @@ class NumpyBackend(Backend[Floats]):
             # The transpose is in LAPACK's order, and OpenBLAS is quickest on the lower triangle.
             lower, failed = lapack.dpotrf(shifted.T, 1, 0, 1)
             if not failed and math.isfinite(lower[-1, -1]):
-                return lambda v: np.ascontiguousarray(lapack.dpotrs(lower, v, 1)[0])  # noqa: B023
+                return partial(_solve, lower)
         raise FloatingPointError("the curvature is not finite, or not positive semi-definite")
 
     def dot(self, x: Floats, y: Floats) -> float:

@@ -158,6 +158,11 @@ class Backend(ABC, Generic[A]):
         """The loss at outputs z. It reads no data."""
         return targets.definition(z, targets.values, targets.weights)
 
+    def along(self, targets: Targets, z: A, moved: A, t: float) -> tuple[Scalar, Scalar, Scalar]:
+        """The summed loss at z + t·moved, and its first and second derivatives in t."""
+        total, r, blocks = self.measure(targets, z + t * moved)
+        return total, (r * moved).sum(), len(z) * (blocks.apply(moved) * moved).sum()
+
     @abstractmethod
     def factor(self, matrix: A, shift: float | A) -> Callable[[A], A]:
         """v ↦ (matrix + diag(shift))⁻¹v, for a positive semi-definite matrix. v may be a matrix.

@@ -1,72 +1,66 @@
-"""CG for a card. No branch depends on what the device finds, so the host never waits."""
+"""The preconditioner for a card. No branch depends on what the device finds, so the host never waits."""
 
 from collections.abc import Callable
+from functools import partial
 
 from benchmark_ngm.backends import Array, namespace
-from benchmark_ngm.linalg.preconditioners import Preconditioner, is_clustered
+from benchmark_ngm.costs import MAX_ORDER
+from benchmark_ngm.linalg import preconditioners
+from benchmark_ngm.linalg.cg import Operator
+from benchmark_ngm.linalg.preconditioners import CLUSTER_SHARE, is_clustered, jacobi
+from benchmark_ngm.linalg.sampled import BLOCK_ENTRIES, FLOOR, by_output
 from benchmark_ngm.problem.curvature import Columns, Curvature
 
-_TINY = 1e-37  # Keeps 0/0 out, in float32 too.
-_CLUSTER_SHARE = 0.01  # Of the diagonal: it still evens out wild scales, and keeps the cluster.
-_BLOCK_ORDER = 256  # Columns. A larger block's two triangular solves would outlast a product.
+_BLOCK_ORDER = 256  # Sparse columns. A larger block's triangular solves would outlast a product.
 _SHORT_ROW = 32  # Entries. The block costs their square, and the longest row holds up the rest.
-_BLOCK_ROWS = 2**18  # Of the sample that gives the block: a thousand for each column.
+_BLOCK_ROWS = 2**18  # Of the sample that gives a block.
+_MOST_BLOCKS = 128  # Each takes launches of its own at every step of CG.
+
+#: From a number of rows and a size to a sample of that size, or to None for all the rows.
+Draw = Callable[[int, int], Array]
 
 
-def preconditioner(
-    curvature: Curvature, shift: float | Array, draw: Callable[[int, int], Array]
-) -> Preconditioner:
-    """The diagonal, with the heaviest columns or the intercept solved for exactly.
-
-    `draw(count, size)` gives a sample of the rows, or None for all of them.
-    """
-    problem = curvature.problem
+def preconditioner(curvature: Curvature, shift: float | Array, draw: Draw) -> Operator:
+    """For dense rows, the blocks of sampled.py. Rows are cheap here, so they are drawn evenly."""
+    problem, outputs = curvature.problem, curvature.problem.form.outputs
     if not problem.model.is_linear:
-        heights = curvature.diagonal()
-        return (lambda r: r) if heights is None else _scaling(heights + shift)
-    # One output's stand-in serves them all, as on the CPU.
-    outputs, columns = problem.form.outputs, curvature.pooled()
-    heights = columns.diagonal()
-    shift = shift + 0 * heights if isinstance(shift, float) else shift.reshape(-1, outputs).mean(1)
-    backend, clustered = problem.backend, is_clustered(columns.batch)
-    each = _scaling(((_CLUSTER_SHARE if clustered else 1.0) * heights + shift)[:, None])
-    if not clustered and (not backend.is_sparse or backend.nnz < _SHORT_ROW * backend.n_samples):
-        rows = draw(columns.batch.size, _BLOCK_ROWS)
-        each = _with_block(columns if rows is None else columns.subset(rows), heights, shift, each)
-    elif problem.form.fit_intercept:
-        each = _centred(columns, shift, each)
-    return lambda r: each(r.reshape(-1, outputs)).reshape(-1)
+        return preconditioners.preconditioner(curvature, shift)
+    width = problem.n_parameters // outputs
+    order = _BLOCK_ORDER if problem.backend.is_sparse else MAX_ORDER
+    fits = outputs * width**2 <= BLOCK_ENTRIES and outputs <= _MOST_BLOCKS and width <= order
+    apart = fits and not problem.backend.is_sparse and problem.labels.kind != "squared"
+    return by_output(curvature, shift, partial(_block, draw, min(order, width)), apart)
 
 
-def _scaling(heights: Array) -> Preconditioner:
-    inverse = 1 / (heights + _TINY**0.5)
-    return lambda r: inverse * r
-
-
-def _with_block(
-    sample: Columns, heights: Array, shift: Array, rest: Preconditioner
-) -> Preconditioner:
-    """Frequent columns are the ones that depend on each other, and they are few."""
-    order = min(_BLOCK_ORDER, len(heights))
-    places = (heights / (shift + _TINY**0.5)).topk(order).indices.sort().values
-    gram = sample.block(places)
-    # A column that the sample has all but missed keeps the height that it has on all rows.
-    missed = namespace(gram).where(2 * gram.diagonal() < heights[places], heights[places], 0)
-    block = sample.backend.factor(gram, shift[places] + missed)
+def _block(draw: Draw, order: int, columns: Columns, shift: float | Array) -> Operator:
+    """The diagonal, with the heaviest `order` columns or the intercept solved for exactly."""
+    backend, diagonal = columns.backend, columns.diagonal()
+    shift, clustered = shift + 0 * diagonal, backend.is_sparse and is_clustered(columns.batch)
+    rest = jacobi((CLUSTER_SHARE if clustered else 1.0) * diagonal + shift)
+    if clustered or (backend.is_sparse and backend.nnz >= _SHORT_ROW * backend.n_samples):
+        return _centred(columns, shift, rest) if columns.batch.problem.form.fit_intercept else rest
+    places = (diagonal / (shift + FLOOR)).topk(order).indices.sort().values
+    rows = draw(columns.batch.size, _BLOCK_ROWS)
+    sample = columns if rows is None else columns.subset(rows, len(rows) / columns.batch.size)
+    gram = sample.block(None if order == len(diagonal) else places)
+    # A column that the sample has all but missed keeps the diagonal that it has on all rows.
+    missed = namespace(gram).where(2 * gram.diagonal() < diagonal[places], diagonal[places], 0)
+    block = backend.factor(gram, shift[places] + missed)
     return lambda r: rest(r).index_copy_(0, places, block(r[places]))
 
 
-def _centred(columns: Columns, shift: Array, rest: Preconditioner) -> Preconditioner:
+def _centred(columns: Columns, shift: Array, rest: Operator) -> Operator:
     """Eliminate the intercept exactly, which centres the other columns."""
     unit = 0 * shift
     unit[-1:].fill_(1)
     cross = columns.times(unit)
-    pivot = cross[-1] + shift[-1] + _TINY**0.5
+    pivot = cross[-1] + shift[-1] + FLOOR
     cross[-1:].fill_(0)
 
     def precondition(r: Array) -> Array:
-        z = rest(r - cross[:, None] * (r[-1] / pivot))
-        z[-1] = (r[-1] - cross @ z) / pivot
-        return z
+        R = r.reshape(len(r), -1)
+        Z = rest(R - cross[:, None] * (R[-1] / pivot))
+        Z[-1] = (R[-1] - cross @ Z) / pivot
+        return Z.reshape(r.shape)
 
     return precondition

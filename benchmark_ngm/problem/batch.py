@@ -92,24 +92,33 @@ class Batch:
         With `gram`, the same reading also gives F as a matrix.
         """
         theta, inputs = self.parameters(theta), self._read(gradient=True)
-        problem, fisher = self.problem, None
-        backend, regulariser = problem.backend, problem.regulariser
+        problem, ridge, fisher = self.problem, self.problem.regulariser.ridge, None
         jacobian: Jacobian
         if isinstance(inputs, LinearInputs):
-            loss, grad, z, fisher, fit = inputs.gradient(
-                problem.labels, theta, regulariser.ridge, gram
-            )
+            loss, grad, z, fisher, fit = inputs.gradient(problem.labels, theta, ridge, gram)
             jacobian = inputs
         else:
             z, jacobian = inputs.linearise(theta)
             loss, r, _ = fit = self.labels.measure(z)
-            grad = jacobian.transposed(r, 1 / self.size, regulariser.ridge, theta)
-        grad = regulariser.complete(grad, theta)
-        value, squared_norm = backend.fetch(self._value(loss, theta), backend.dot(grad, grad))
-        point = Point(theta, self, value, grad, math.sqrt(squared_norm), z, jacobian, fit, fisher)
-        if gram and fisher is None:
-            point.gram = jacobian.gram(point.fit.blocks)
+            grad = jacobian.transposed(r, 1 / self.size, ridge, theta)
+        point = self._point(theta, loss, grad, z, jacobian, fit)
+        point.gram = jacobian.gram(point.fit.blocks) if gram and fisher is None else fisher
         return point
+
+    def evaluate_from(self, theta: Array, z: Array) -> Point:
+        """`evaluate` for a linear model whose outputs are known, which halves the arithmetic."""
+        inputs, fit = self._linear(gradient=True), self.labels.measure(z)
+        grad = inputs.transposed(
+            fit.residuals, 1 / self.size, self.problem.regulariser.ridge, theta
+        )
+        return self._point(theta, fit.total, grad, z, inputs, fit)
+
+    def _point(
+        self, theta: Array, loss: Scalar, grad: Array, z: Array, jacobian: Jacobian, fit: Fit | None
+    ) -> Point:
+        backend, grad = self.problem.backend, self.problem.regulariser.complete(grad, theta)
+        value, squared_norm = backend.fetch(self._value(loss, theta), backend.dot(grad, grad))
+        return Point(theta, self, value, grad, math.sqrt(squared_norm), z, jacobian, fit)
 
     def _value(self, loss: Scalar, theta: Array) -> Scalar:
         return loss / self.size + self.problem.regulariser.value(theta)

@@ -3,7 +3,7 @@
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from benchmark_ngm.backends import Array, Indices
+from benchmark_ngm.backends import Array, Floats, Indices
 from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.problem.linear import LinearInputs
 from benchmark_ngm.problem.model import Jacobian
@@ -56,8 +56,11 @@ class Curvature:
 
     def pooled(self) -> "Columns":
         """For a linear model, one output's F, with each Q replaced by the mean of its diagonal."""
-        weights = self.blocks.diagonals()
-        return Columns(self.batch, weights if weights.ndim == 1 else weights.mean(1))
+        return Columns(self.batch, self.blocks.mean_diagonal())
+
+    def of_output(self, k: int) -> "Columns":
+        """For a linear model, F's diagonal block for this output."""
+        return Columns(self.batch, self.blocks.of_output(k).diagonals()[:, 0])
 
 
 class Columns:
@@ -66,15 +69,19 @@ class Columns:
     def __init__(self, batch: "Batch", weights: Array) -> None:
         self.batch, self.weights, self.backend = batch, weights, batch.problem.backend
 
-    def subset(self, positions: Indices) -> "Columns":
-        weights = self.weights[self.backend.send(positions)] * (self.batch.size / len(positions))
+    def subset(self, positions: Indices, chances: float | Floats) -> "Columns":
+        """An unbiased estimate, from rows that were drawn with these chances."""
+        send = self.backend.send
+        weights = self.weights[send(positions)] / (
+            chances if isinstance(chances, float) else send(chances)
+        )
         return Columns(self.batch.subset(positions), weights)
 
     def diagonal(self) -> Array:
         return self.batch.read_rows().diagonal(self.weights)
 
-    def block(self, columns: Indices) -> Array:
-        return self.batch.read_rows().gram(self.weights, columns)
+    def block(self, columns: Indices | None, rough: bool = False) -> Array:
+        return self.batch.read_rows().gram(self.weights, columns, rough)
 
     def times(self, v: Array) -> Array:
         """For a vector or a matrix."""

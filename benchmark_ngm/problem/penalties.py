@@ -1,5 +1,6 @@
 """The penalties R(θ), all separable, and the term ν·R that they add to h."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -89,6 +90,21 @@ class Regulariser:
         if self.is_isotropic:
             return self.nu
         return self._fixed_hessian if self.penalty.is_ridge else self._hessian(theta)
+
+    def along(self, theta: Array, d: Array) -> Callable[[float], tuple[Scalar, Scalar, Scalar]]:
+        """t ↦ ν·R(θ + td), with its first and second derivatives."""
+        backend, nu, penalty = self._backend, self.nu, self.penalty
+        w, d = theta[: self.penalised], d[: self.penalised]
+        if penalty.is_ridge:
+            a, b, c = (nu * backend.dot(*pair) for pair in ((w, w), (w, d), (d, d)))
+            return lambda t: (a / 2 + t * (b + t * c / 2), b + t * c, c)
+
+        def at(t: float) -> tuple[Scalar, Scalar, Scalar]:
+            slope = backend.dot(penalty.gradient(moved := w + t * d), d)
+            curvature = backend.dot(penalty.hessian(moved) * d, d)
+            return nu * penalty.value(moved, backend), nu * slope, nu * curvature
+
+        return at
 
     @cached_property
     def _fixed_hessian(self) -> Array:

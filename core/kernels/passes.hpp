@@ -189,6 +189,39 @@ inline double measure(const Targets& targets, Input z, size_t threads, Output r,
   return sum(totals.data(), totals.size());
 }
 
+// The summed loss at z + t moved, and its first and second derivatives in t. No data is read.
+inline std::tuple<double, double, double> along(const Targets& targets, Input z, Input moved,
+                                                double t, size_t threads) {
+  const size_t outputs = z.columns, size = std::max<size_t>(1, 512 / outputs);
+  const bool is_softmax = std::holds_alternative<Softmax>(targets.loss.value());
+  targets.check(z.rows, outputs);
+  require(moved.size() == z.size(), "the shapes do not match");
+  const size_t tasks = ngm::tasks_for(8 * z.size(), threads);
+  std::vector<double> totals(3 * tasks);
+  run_tasks(tasks, [&](size_t task) {
+    BlockLoss loss(targets, size, outputs);
+    double slope = 0, curvature = 0;
+    const auto [first, end] = share(z.rows, task, tasks);
+    for (size_t start = first; start < end; start += size) {
+      const Block block{nullptr, start, std::min(size, end - start)};
+      const size_t count = block.count * outputs;
+      const double *from = z.row(start), *step = &moved[start * outputs];
+      for (size_t i = 0; i < count; ++i) loss.z[i] = from[i] + t * step[i];
+      loss.evaluate(block);
+      slope += inner_product(loss.r.data(), step, count);
+      for (size_t i = 0; i < count; ++i) loss.q[i] *= step[i];
+      if (!is_softmax) curvature += inner_product(loss.q.data(), step, count);
+      for (size_t at = 0; is_softmax && at < count; at += outputs) {  // The step's variance.
+        const double mean = sum(&loss.q[at], outputs),
+                     weight = targets.weight(start + at / outputs);
+        curvature += weight * (inner_product(&loss.q[at], step + at, outputs) - mean * mean);
+      }
+    }
+    totals[task] = loss.total(), totals[tasks + task] = slope, totals[2 * tasks + task] = curvature;
+  });
+  return {sum(&totals[0], tasks), sum(&totals[tasks], tasks), sum(&totals[2 * tasks], tasks)};
+}
+
 // The squared length of each row.
 inline void squared_norms(const Rows& rows, Output out) {
   require(out.size() == rows.count, "the shapes do not match");

@@ -14,7 +14,7 @@ from numpy.random import Generator
 from benchmark_ngm import linalg
 from benchmark_ngm.backends import Array, namespace
 from benchmark_ngm.linalg.cg import conjugate_gradients
-from benchmark_ngm.linalg.preconditioners import FLOOR
+from benchmark_ngm.linalg.sampled import FLOOR
 from benchmark_ngm.methods.arngm.model import Options, Step, is_round_off, ratio_by_gradient
 from benchmark_ngm.methods.arngm.stepper import Position, Stepper, Trial
 from benchmark_ngm.problem import Point, Problem

@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     stepper: str
     #: Tried first. The reduced problem has a plan of its own, and `stepper` finishes its work.
     reduction: str | None = None
-    #: Whether dual sweeps go before all of these.
+    #: Whether sweeps of dual coordinate ascent go before both.
     sweeps: bool = False
 
     def __str__(self) -> str:
@@ -57,7 +57,7 @@ def plan(shape: Shape, reducible: bool, stiffness: float | None = None) -> Plan:
 def _sweeps_pay(shape: Shape, stiffness: float, rival: Plan) -> bool:
     """A sweep has one thread and reads rows at random, which past the cache needs long rows."""
     nonzeros = shape.rows * shape.entries
-    if rival.stepper != "cg" or shape.is_full or shape.rows > _SWEPT_ROWS * shape.columns:
+    if rival.stepper != "iterative" or shape.is_full or shape.rows > _SWEPT_ROWS * shape.columns:
         return False
     if nonzeros > _CACHED and shape.entries < _LONG_ROW:
         return False
@@ -71,7 +71,7 @@ def _without_sweeps(shape: Shape, reducible: bool) -> Plan:
     factoring = shape.costs(min(shape.rows, USABLE_ROWS * shape.columns)).primal
     if shape.on_card:
         return Plan("queued factor" if factoring <= _CARD_PRODUCTS * costs.product else "queued cg")
-    stepper = "factored" if factoring <= costs.affordable else "cg"
+    stepper = "factored" if factoring <= costs.affordable else "iterative"
     nonzeros = int(shape.rows * shape.entries)
     thin = shape.sparse and nonzeros < _THIN * shape.columns
     if reducible and shape.columns >= _WIDE * shape.rows:
@@ -79,4 +79,4 @@ def _without_sweeps(shape: Shape, reducible: bool) -> Plan:
         products = _ROW_GRAM_DENSE if shape.is_full else _ROW_GRAM_SPARSE
         if shape.row_space <= products * rival.costs(shape.rows).product:
             return Plan(stepper, "row space")
-    return Plan(stepper, "used columns" if reducible and thin and stepper == "cg" else None)
+    return Plan(stepper, "used columns" if reducible and thin and stepper == "iterative" else None)

@@ -28,7 +28,7 @@ from benchmark_ngm.problem import Problem
 
 STEPPERS: dict[str, type[Stepper[Any]]] = {
     "factored": Factored,
-    "cg": Iterative,
+    "iterative": Iterative,
     "nonlinear": Nonlinear,
     "queued factor": QueuedFactor,
     "queued cg": QueuedCg,
