@@ -25,8 +25,8 @@ class Bracket(NamedTuple):
     high: float = math.nan
 
 
-def reference_solve(problem: Problem, judge: Judge) -> Bracket:
-    """NaN where no certificate exists."""
+def reference_solve(problem: Problem, judge: Judge, accuracy: float = _TIGHT) -> Bracket:
+    """NaN where no certificate exists. It ends at a width of `accuracy` times h(θ₀)."""
     if not judge.certificate.exists:
         return Bracket()
     low, high = judge.certificate.floor, judge(problem.backend.to_numpy(problem.start()))["value"]
@@ -34,12 +34,12 @@ def reference_solve(problem: Problem, judge: Judge) -> Bracket:
     with blas_threads(), suppress(FloatingPointError):
         for iterate in arngm(problem, Options(), np.random.default_rng(0)):
             spent = problem.epochs >= _MAX_EPOCHS
-            if spent or previous - iterate.value <= _NEAR * initial:
+            if spent or previous - iterate.value <= max(_NEAR, accuracy) * initial:
                 found, width = judge(iterate.theta), high - low
                 low, high = max(low, found["value"] - found["gap"]), min(high, found["value"])
                 waited = 0 if high - low < width / 2 else waited + 1
                 settled = waited >= _PATIENCE and high - low <= _NEAR * initial
-                if spent or settled or high - low <= _TIGHT * initial:
+                if spent or settled or high - low <= accuracy * initial:
                     break
             previous = previous if iterate.steps else iterate.value
     return Bracket(min(low, high), high)

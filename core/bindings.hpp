@@ -24,6 +24,7 @@ void bind(nb::module_ module) {
   define(module, "pair_sums", pair_sums);
   define(module, "row_gram", row_gram);
   define(module, "fold_columns", fold_columns);
+  define(module, "is_finite", is_finite);
   define(module, "check_pattern", check_pattern);
   define(module, "descend", descend);
   define(module, "adam", adam);

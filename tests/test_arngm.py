@@ -139,9 +139,6 @@ def test_theorem_2_quadratic_convergence_with_zero_residual():
         def take(self, indices):
             return self
 
-        def fused(self, labels):
-            return None
-
         def outputs(self, theta):
             return np.tanh(X @ theta.reshape(4, 3)) @ a
 

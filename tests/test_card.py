@@ -14,6 +14,7 @@ from forms import FORMS, case_of, form_id
 from hard_data import hard_data
 from numpy.testing import assert_allclose
 from sklearn import linear_model
+from sklearn.datasets import load_digits
 from support import ROOT, benchopt_run, command, options, random_data
 
 from benchmark_ngm import LogisticRegression, minimize
@@ -21,11 +22,13 @@ from benchmark_ngm.api import inputs, modules
 from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.backends.torch import TorchBackend
 from benchmark_ngm.costs import Shape
+from benchmark_ngm.data.arrays import canonical
 from benchmark_ngm.judge import Judge, judge
 from benchmark_ngm.linalg import queued as queued_cg
 from benchmark_ngm.methods.arngm import Options, arngm, describe_plan, queued
 from benchmark_ngm.methods.arngm import plan as planning
 from benchmark_ngm.problem import Form, Problem
+from benchmark_ngm.problem.losses import Softmax
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
 ON_CUDA = DEVICE == "cuda" and bool(find_spec("triton"))  # The interpreter is too slow to solve.
@@ -91,7 +94,7 @@ def test_with_kernels_and_samples_it_waits_at_most_twice(density, stepper, monke
     problem = Problem(card, 0.01, Form(fit_intercept=True))
     assert waits_in_each(problem, 2, damping="residual", fisher="sampled") == [2, 2]
     assert any(isinstance(rows, torch.Tensor) for rows in batches)
-    assert "Torch" not in card.ran
+    assert "Torch" not in card.kernels
 
 
 @pytest.mark.parametrize("form", FORMS[::3] + FORMS[1:24:6], ids=form_id)
@@ -120,6 +123,18 @@ def test_hard_data_with_a_sampled_curvature(trait, stepper, monkeypatch):
     assert judge(data, 1e-4, theta)["gap"] < 1e-9
 
 
+def test_dense_softmax_gets_a_block_for_each_class(monkeypatch):
+    monkeypatch.setattr(planning, "_CARD_PRODUCTS", 0)
+    X, y = load_digits(return_X_y=True)
+    data, form, passes = canonical(X[:600] / 16, y[:600]), Form(Softmax(), outputs=10), []
+    for blocks in (0, 10):
+        monkeypatch.setattr(queued_cg, "_MOST_BLOCKS", blocks)
+        problem = Problem(card_for(data, triton=ON_CUDA), 1e-5, form)
+        assert Judge(data, 1e-5, form)(solved(problem, 1e-8))["gap"] < 1e-10
+        passes.append(problem.passes)
+    assert passes[1] < passes[0] / 1.5
+
+
 def test_text_with_an_intercept_is_centred():
     data, form = hard_data("plain", "wide_sparse", 0, (200, 4200, 0.01)), Form(fit_intercept=True)
     problem = Problem(card_for(data, triton=ON_CUDA), 1e-3, form)
@@ -139,9 +154,9 @@ def test_a_card_factors_what_one_core_would_not():
     def steppers(*shape):
         return [planning.plan(Shape(*shape, on_card=on), True).stepper for on in (False, True)]
 
-    assert steppers(50_000, 1500, 1500, False) == ["subspace", "queued factor"]
+    assert steppers(50_000, 1500, 1500, False) == ["iterative", "queued factor"]
     assert steppers(5_000_000, 18, 18, False) == ["factored", "queued factor"]
-    assert steppers(19_264_097, 1_163_024, 9, True) == ["subspace", "queued cg"]
+    assert steppers(19_264_097, 1_163_024, 9, True) == ["iterative", "queued cg"]
 
 
 @pytest.mark.parametrize("layout", ["dense", "csr"])
@@ -258,7 +273,7 @@ def test_running_out_of_memory_skips_that_run_alone(clone):
     assert set(ours.p_solver_fails_at) == {0}
     assert set(ours.stop_reason) == {"converged"}
     assert ours.kernels.str.startswith("Torch: gram").all()
-    assert set(results.kernels[results.solver_name.str.startswith("L-BFGS")]) == {""}
+    assert set(results.kernels[results.solver_name.str.startswith("L-BFGS")]) == {"native"}
 
 
 @pytest.mark.slow
@@ -286,9 +301,9 @@ def test_the_benchmark_races_on_the_cpu(monkeypatch):
     monkeypatch.setattr(gpu, "find_spec", stand_ins.get)
     monkeypatch.setattr(gpu, "bandwidth", lambda _: 1e10)
     words = ["--device", "cpu", "--fraction", "0.004", "--no-tests", "--shape", "susy"]
-    result = CliRunner().invoke(gpu.main, [*words, "--shape", "rcv1"], catch_exceptions=False)
-    rows = [line for line in result.output.splitlines() if line.startswith(("| susy", "| rcv1"))]
-    assert [row.count("×") for row in rows] == [3, 3, 4, 4], result.output
+    result = CliRunner().invoke(gpu.main, [*words, "--shape", "fashion"], catch_exceptions=False)
+    rows = [line for line in result.output.splitlines() if line.startswith(("| susy", "| fashion"))]
+    assert [row.count("×") for row in rows] == [3, 3, 6, 6], result.output
     assert "susy: queued factor. Torch: gram" in result.output
 
     monkeypatch.setattr(gpu, "_SHAPES_UNTIL", 0)

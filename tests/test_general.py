@@ -142,9 +142,9 @@ def test_repeated_and_empty_rows_do_not_trouble_row_space(density):
     ("shape", "expected"),
     [
         (Shape(10**6, 18, 18, False), "factored"),
-        (Shape(10**6, 10**6, 15, True), "subspace"),
-        (Shape(60, 2000, 2000, False), "row space, then subspace"),
-        (Shape(1000, 47_000, 80, True), "used columns, then subspace"),
+        (Shape(10**6, 10**6, 15, True), "iterative"),
+        (Shape(60, 2000, 2000, False), "row space, then iterative"),
+        (Shape(1000, 47_000, 80, True), "used columns, then iterative"),
     ],
 )
 def test_the_plan_follows_the_shape(shape, expected):

@@ -3,19 +3,22 @@ import pytest
 from forms import FORMS, case_of, form_id
 from hard_data import correlated_data
 from numpy.testing import assert_allclose
+from scipy.linalg import eigvalsh
 from support import dense, problem_of, random_data
 
-from benchmark_ngm import linalg
+from benchmark_ngm import linalg, minimize
 from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.backends.cpu import cpu_backend
-from benchmark_ngm.linalg.cg import solve_cg
+from benchmark_ngm.linalg.importance import draw_by_weight, thinned
 from benchmark_ngm.linalg.preconditioners import preconditioner
-from benchmark_ngm.linalg.secants import Secants
+from benchmark_ngm.linalg.sampled import Sampling, sampled_fisher
+from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.curvature import Curvature
+from benchmark_ngm.problem.losses import Softmax
 
 
 def cg(curvature, shift, g):
-    x, converged = solve_cg(curvature, shift, g, preconditioner(curvature, shift), 1e-10, 5000)
+    x, converged = linalg.solve_cg(curvature, shift, g, preconditioner(curvature, shift), 5000)
     assert converged
     return x
 
@@ -25,6 +28,7 @@ def curvature_of(data, weights):
     return Curvature(batch, batch.jacobian(None), Blocks(weights))
 
 
+factor = cpu_backend(np.eye(2), None).factor
 SOLVERS = [linalg.solve_primal, linalg.solve_dual, cg, linalg.solve]
 
 
@@ -69,7 +73,7 @@ def test_a_factor_solves_for_vectors_and_matrices(order):
     rng = np.random.default_rng(order)
     root, shifts, v = rng.normal(size=(order, order)), rng.random(order), rng.random((order, 3))
     for shift in (0.5, shifts):
-        inverse, matrix = cpu_backend.factor(root @ root.T, shift), root @ root.T
+        inverse, matrix = factor(root @ root.T, shift), root @ root.T
         expected = np.linalg.solve(matrix + np.diag(shift * np.ones(order)), v)
         assert_allclose(inverse(v), expected, atol=1e-9)
         assert_allclose(inverse(v[:, 0]), expected[:, 0], atol=1e-9)
@@ -79,23 +83,60 @@ def test_a_factor_solves_for_vectors_and_matrices(order):
 def test_a_failed_factorisation_falls_back_or_says_so(order):
     ones = np.ones(order)
     slightly_indefinite = np.outer(ones, ones) - 1e-9 * np.eye(order)
-    assert_allclose(cpu_backend.factor(slightly_indefinite, 0.0)(ones), 1 / order, rtol=1e-3)
+    assert_allclose(factor(slightly_indefinite, 0.0)(ones), 1 / order, rtol=1e-3)
     with pytest.raises(FloatingPointError, match="not finite"):
-        cpu_backend.factor(np.diag(np.append(np.nan, ones[1:])), 1.0)
+        factor(np.diag(np.append(np.nan, ones[1:])), 1.0)
 
 
-def test_secants_give_the_bfgs_inverse_of_the_last_six_pairs():
-    rng, secants = np.random.default_rng(0), Secants(cpu_backend(np.eye(2), None), 9)
-    heights = np.arange(1.0, 10)
-    secants.factor(np.ones((9, 9)), heights)
-    inverse = np.linalg.inv(1 + np.diag(heights))
-    for k, step in enumerate(rng.normal(size=(8, 9))):
-        # Pair 4 is left out, since it would make the inverse indefinite.
-        change = heights * step * (-1 if k == 4 else 1)
-        secants.add(step, change)
-        if k >= 2 and k != 4:
-            left = np.eye(9) - np.outer(step, change) / (step @ change)
-            inverse = left @ inverse @ left.T + np.outer(step, step) / (step @ change)
-    x, slope, squared_length = secants.apply(g := rng.normal(size=9), 0.5)
-    assert_allclose(x, inverse @ g / 2)
-    assert_allclose((slope, squared_length), (g @ x, x @ x))
+@pytest.mark.parametrize("size", [1, 40, 400])
+def test_rows_are_drawn_in_proportion_to_their_weight(size):
+    weights = np.random.default_rng(0).lognormal(0, 2, 1000) * (np.arange(1000) % 7 > 0)
+    positions, chances = draw_by_weight(weights, size)
+    assert 0.8 * size <= len(positions) <= size
+    assert (np.diff(positions) > 0).all()
+    shares = (weights[positions] / chances)[chances < 1]
+    assert_allclose(shares, shares[:1].sum(), atol=1e-9)
+    assert (weights[positions] / chances).sum() == pytest.approx(weights.sum(), rel=1 / size)
+
+
+def classes_apart(classes=4, rows=1200, columns=30):
+    """The curvature near the optimum, where each class is uncertain of rows of its own."""
+    rng = np.random.default_rng(0)
+    y, mixing = np.arange(rows) % classes, rng.normal(size=(columns, columns))
+    X = (rng.normal(size=(rows, columns)) + rng.normal(size=(classes, columns))[y] / 2) @ mixing
+    form = Form(Softmax(), fit_intercept=True, outputs=classes)
+    problem = Problem(cpu_backend(X, 1.0 * y), 1e-3, form)
+    theta = minimize(X, y, loss="softmax", nu=1e-3, fit_intercept=True).theta
+    return problem.batch().evaluate(theta).curvature(), problem.regulariser.hessian(theta) + 1e-6
+
+
+@pytest.mark.parametrize("rough", [False, True])
+def test_a_block_for_each_class_conditions_softmax_better_than_one_for_all(rough):
+    curvature, shift = classes_apart()
+    matrix, conditions = curvature.gram() + np.diag(shift), []
+    for alike in (True, False):
+        precondition = sampled_fisher(curvature, shift, 1e12, rough, alike)[0]
+        inverse = np.array([precondition(unit) for unit in np.eye(len(matrix))])
+        assert_allclose(inverse, inverse.T, atol=1e-8 * inverse.max())
+        spectrum = np.linalg.eigvals(inverse @ matrix).real
+        assert spectrum.min() > 0
+        conditions.append(spectrum.max() / spectrum.min())
+    assert conditions[1] < min(30, conditions[0] / 100)
+
+
+def test_a_thinned_fisher_reads_fewer_rows_and_is_close():
+    curvature, shift = classes_apart()
+    thin = thinned(curvature)
+    assert thin.batch.size < curvature.batch.size / 2
+    ratios = eigvalsh(thin.gram() + np.diag(shift), curvature.gram() + np.diag(shift))
+    assert 0.5 < ratios.min() <= ratios.max() < 1.5
+
+
+def test_a_block_keeps_to_its_budget_and_its_limit():
+    for budget in np.geomspace(1e8, 1e13, 12):
+        for rows, columns in ((50_000, 300), (50_000, 3000), (400, 9000), (10**6, 9000)):
+            chosen = Sampling.within(budget, rows, columns, 2000)
+            assert chosen.cost <= budget
+            assert (columns if chosen.primal else chosen.rows) <= 2000
+            assert chosen.rows <= rows
+    assert Sampling.within(1e13, 50_000, 300).primal

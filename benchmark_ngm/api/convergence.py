@@ -17,6 +17,8 @@ from benchmark_ngm.problem import Batch, Problem
 # curvature is above 1e-4·h, so on well-scaled data the gradient still decides.
 _SLACK = 100
 ROUND_OFF = 1e-14  # Of h.
+# Of h(0), by the loss's name: no smaller decrease can be told from round-off.
+_FLOORS = {"logistic": 1e-12, "softmax": 1e-12, "squared": 1e-26, "": ROUND_OFF}
 _SAMPLE = 1000  # Rows.
 
 
@@ -34,9 +36,12 @@ class Convergence:
             return True
         return self._predicts_less(iterate.theta, iterate.grad, allowed)
 
-    def is_at_round_off(self, theta: Array, value: float) -> bool:
-        """For a run that gets no further, with a gradient that round-off may hold above `tol`."""
-        allowed = ROUND_OFF * abs(value) * self._typical_weight
+    def is_at_round_off(self, theta: Array, value: float, is_stuck: bool) -> bool:
+        """For a run that pauses, with a gradient that round-off may hold above `tol`.
+
+        Once it is clearly stuck, that counts as the gradient's floor, and `tol` sets the decrease.
+        """
+        allowed = max(ROUND_OFF, is_stuck * self._share) * abs(value) * self._typical_weight
         return self._problem.model.is_linear and self._predicts_less(theta, None, allowed)
 
     @cached_property
@@ -58,7 +63,8 @@ class Convergence:
                 if (decrease := predicted_decrease(batch, theta, grad)) <= allowed:
                     return True
             # Where the rows can be fitted exactly, h vanishes as fast as the decrease does.
-            return decrease <= ROUND_OFF * self._at_zero * self._typical_weight
+            floor = _FLOORS[self._problem.labels.kind] * self._at_zero
+            return decrease <= floor * self._typical_weight
 
     def _batches(self) -> Iterator[Batch]:
         """A sample is quicker. It misses rare columns' curvature, which errs on the safe side."""

@@ -11,8 +11,8 @@ from benchmark_ngm.backends import Backend, Floats
 from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.data.arrays import MAX_CLASSES, MAX_FEATURES
 from benchmark_ngm.errors import InputError, check_choice
-from benchmark_ngm.threads import blas_threads
 
+_NO_TARGETS = np.empty(0)
 _READABLE = (np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -26,15 +26,9 @@ def as_matrix(X: Any) -> Any:
     if X.dtype.kind == "c":
         raise InputError("X holds complex numbers.")
     X = _as_dense(X) if isinstance(X, np.ndarray) else _as_csr(X)
-    _require_finite(X.reshape(-1) if isinstance(X, np.ndarray) else X.data[: X.nnz], "X")
+    if not cpu_backend(X, _NO_TARGETS).is_finite():
+        raise InputError("X holds NaN or infinity.")
     return X
-
-
-def _require_finite(values: NDArray[Any], name: str) -> None:
-    # The sum of squares is the quickest pass that needs no copy, but it may overflow.
-    with np.errstate(all="ignore"), blas_threads():
-        if not (math.isfinite(values @ values) or np.isfinite([values.min(), values.max()]).all()):
-            raise InputError(f"{name} holds NaN or infinity.")
 
 
 def _is_readable(array: NDArray[Any]) -> bool:
@@ -62,10 +56,10 @@ def _as_csr(X: Any) -> Any:
     if not X.indptr.dtype == X.indices.dtype in (np.int32, np.int64):
         X = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)
     sized = len(X.indptr) == X.shape[0] + 1 and len(X.indices) == len(X.data)
-    in_range, ascending = cpu_backend(X, np.empty(0)).check_pattern() if sized else (False, False)
+    in_range, ascending = cpu_backend(X, _NO_TARGETS).check_pattern() if sized else (False, False)
     if not in_range:
         raise InputError("X is not a valid CSR matrix: an index or a row pointer is out of range.")
-    if not ascending:
+    if not ascending or X.nnz < len(X.data):  # Entries past the last row are no part of X.
         X = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape, copy=True)
         X.sum_duplicates()
     return X
@@ -76,12 +70,12 @@ def as_classes(y: NDArray[Any]) -> tuple[NDArray[Any], Floats]:
     if y.ndim != 1:
         raise InputError(f"y must be a vector of labels, not of shape {y.shape}.")
     if y.dtype.kind in "biuf" and len(y):  # Two classes need no sort.
-        low, high = y.min(), y.max()
+        low, high = y[y.argmin()], y[y.argmax()]  # A NaN is found by both.
         if not (math.isfinite(low) and math.isfinite(high)):
             raise InputError("y holds NaN or infinity.")
         is_high = y == high
         if np.count_nonzero(is_high) + np.count_nonzero(y == low) == len(y) and low != high:
-            return np.array([low, high]), np.subtract(2 * is_high.view(np.int8), 1, dtype=float)
+            return np.array([low, high]), (2 * is_high.view(np.int8) - 1).astype(float)
     try:
         classes, places = np.unique(y, return_inverse=True)
     except TypeError:

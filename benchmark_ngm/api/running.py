@@ -14,8 +14,9 @@ from benchmark_ngm.methods import Deferred, Iterate, Stalled
 from benchmark_ngm.problem import Problem
 
 _PROGRESS = 0.9  # Of the shortest gradient so far. Below round-off in h, only this shows any.
-# Iterations with no progress, after which round-off is suspected, and the run given up.
-_SUSPECT, _STUCK = 4, 60
+# Iterations with no progress, after which round-off is suspected, then taken for the cause,
+# and after which the run is given up.
+_SUSPECT, _STUCK, _HOPELESS = 4, 20, 60
 
 
 class Record(NamedTuple):
@@ -104,7 +105,7 @@ class Run:
                 if watchers and self._is_stopped(watchers):
                     return "callback"
         except Stalled:
-            return "converged" if self._is_at_round_off(self._record()) else "stalled"
+            return "converged" if self._is_at_round_off(self._record(), True) else "stalled"
         except FloatingPointError:
             self._record()
             return "diverged"
@@ -147,7 +148,8 @@ class Run:
         idle = self.iteration - self._progressed_at
         if not (self.last.steps and idle and idle % _SUSPECT == 0):
             return None
-        if not (at_round_off := self._is_at_round_off(self.history[-1])) and idle < _STUCK:
+        at_round_off = self._is_at_round_off(self.history[-1], idle >= _STUCK)
+        if not at_round_off and idle < _HOPELESS:
             return None
         self._record()
         return "converged" if at_round_off else "stalled"
@@ -155,5 +157,5 @@ class Run:
     def _is_confirmed(self, record: Record) -> bool:
         return self._convergence.is_confirmed(self.last, record.value, record.grad_norm)
 
-    def _is_at_round_off(self, record: Record) -> bool:
-        return self._convergence.is_at_round_off(self.last.theta, record.value)
+    def _is_at_round_off(self, record: Record, is_stuck: bool) -> bool:
+        return self._convergence.is_at_round_off(self.last.theta, record.value, is_stuck)

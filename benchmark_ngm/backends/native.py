@@ -27,31 +27,31 @@ class NativeRows(NumpyRows):
     def __init__(self, backend: "NativeBackend", indices: Indices | None, bias: bool) -> None:
         super().__init__(backend, indices, bias)
         self._run = backend.run
-        self._rows = backend.core.Rows(*backend.arrays, indices, bias, backend.threads)
+        self.handle = backend.core.Rows(*backend.arrays, indices, bias, backend.threads)
 
     def margins(self, V: Floats) -> Floats:
         out = np.empty((self.count, *V.shape[1:]))
-        self._run.margins(self._rows, V, out)
+        self._run.margins(self.handle, V, out)
         return out
 
     def transposed(self, U: Floats, scale: float, shift: float | Floats, V: Floats) -> Floats:
         out = np.empty(V.shape)
-        self._run.transposed(self._rows, np.ascontiguousarray(U), False, scale, shift, V, out)
+        self._run.transposed(self.handle, np.ascontiguousarray(U), False, scale, shift, V, out)
         return out
 
     def add_rows(self, U: Floats, out: Floats) -> None:
-        self._run.add_rows(self._rows, U, out)
+        self._run.add_rows(self.handle, U, out)
 
     def diagonal(self, weights: Floats) -> Floats:
         out = np.empty((self.width, *weights.shape[1:]))
-        self._run.transposed(self._rows, weights, True, 1.0, 0.0, None, out)
+        self._run.transposed(self.handle, weights, True, 1.0, 0.0, None, out)
         return out
 
     def product(
         self, blocks: Blocks, V: Floats, shift: float | Floats, rough: bool = False
     ) -> Floats:
         out, (d, u, c) = np.empty(V.shape), blocks
-        self._run.product(self._rows, d, u, c, V, shift, rough, out)
+        self._run.product(self.handle, d, u, c, V, shift, rough, out)
         return out
 
     def gradient(
@@ -61,18 +61,18 @@ class NativeRows(NumpyRows):
             return super().gradient(targets, V, shift)
         z, out = np.empty((self.count, *V.shape[1:])), np.empty(V.shape)
         fisher = np.empty((self.width, self.width)) if with_fisher and V.ndim == 1 else None
-        loss = self._run.gradient(self._rows, targets, V, 1 / self.count, shift, z, out, fisher)
+        loss = self._run.gradient(self.handle, targets, V, 1 / self.count, shift, z, out, fisher)
         return Evaluation(loss, out, z, fisher)
 
     def losses(self, targets: Targets, *points: Floats) -> list[float]:
         if not targets.name:
             return super().losses(targets, *points)
-        return [*self._run.losses(self._rows, targets, *(*points, None)[:2])[: len(points)]]
+        return [*self._run.losses(self.handle, targets, *(*points, None)[:2])[: len(points)]]
 
     def gram(self, weights: Floats, columns: Indices | None = None, rough: bool = False) -> Floats:
         order = self.width if columns is None else len(columns)
         out = np.empty((order, order))
-        self._run.gram(self._rows, weights, columns, rough, out)
+        self._run.gram(self.handle, weights, columns, rough, out)
         return out
 
     def block_gram(self, blocks: Blocks) -> Floats:
@@ -80,7 +80,7 @@ class NativeRows(NumpyRows):
             return super().block_gram(blocks)
         columns, outputs = _pairs(self.width), _pairs(blocks.diagonal.shape[1])
         sums = np.empty((columns[-1, -1] + 1, outputs[-1, -1] + 1))
-        self._run.pair_sums(self._rows, *blocks, sums)
+        self._run.pair_sums(self.handle, *blocks, sums)
         order = len(columns) * len(outputs)
         return sums[:, outputs][columns].transpose(0, 2, 1, 3).reshape(order, order)
 
@@ -88,10 +88,11 @@ class NativeRows(NumpyRows):
         backend = self.backend
         if backend.density < FULL:
             out = np.empty((self.count, self.count))
-            self._run.row_gram(self._rows, scales, backend.scratch, out)
+            self._run.row_gram(self.handle, scales, backend.scratch, out)
         else:  # BLAS is as fast here.
             X = backend.host if self.indices is None else backend.host[self.indices]
-            X = (X.toarray() if backend.is_sparse else X) - backend.centre
+            X = X.toarray() if backend.is_sparse else X
+            X = X - backend.centre if backend.centre.any() else np.asarray(X, np.float64)
             X = X if scales is None else X * np.sqrt(scales[: backend.n_features])
             out = X @ X.T
         if self.bias:
@@ -100,7 +101,7 @@ class NativeRows(NumpyRows):
 
     def squared_norms(self) -> Floats:
         out = np.empty(self.count)
-        self._run.squared_norms(self._rows, out)
+        self._run.squared_norms(self.handle, out)
         return out
 
     def fold_columns(self) -> tuple[Matrix, Indices]:
@@ -109,7 +110,9 @@ class NativeRows(NumpyRows):
         starts, values = np.empty(self.count + 1, np.int32), np.empty(entries + self.count)
         columns = np.empty(len(values), np.int32)
         shared = np.empty(min(entries // 2, backend.n_features) + 1, np.int64)
-        count = self._run.fold_columns(self._rows, backend.scratch, starts, columns, values, shared)
+        count = self._run.fold_columns(
+            self.handle, backend.scratch, starts, columns, values, shared
+        )
         parts = values[: starts[-1]], columns[: starts[-1]], starts
         return sparse.csr_array(parts, (self.count, count + self.count)), shared[:count]
 
@@ -122,7 +125,7 @@ class NativeRows(NumpyRows):
             own = targets.take(indices[first : first + count])
             z[:count] = targets.residuals(z[:count], own.values, own.weights)
 
-        return self._rows, targets, find_residuals, z, steps.nu, steps.mu, steps.rates, V
+        return self.handle, targets, find_residuals, z, steps.nu, steps.mu, steps.rates, V
 
     def descend(
         self, targets: Targets, steps: Steps, V: Floats, table: Table | None = None
@@ -143,7 +146,7 @@ class NativeRows(NumpyRows):
     def dual_ascent(
         self, targets: Targets, scale: float, bias: float, norms: Floats, duals: Floats, V: Floats
     ) -> tuple[float, float]:
-        return self._run.dual_ascent(self._rows, targets, scale, bias, norms, duals, V)
+        return self._run.dual_ascent(self.handle, targets, scale, bias, norms, duals, V)
 
 
 def _pairs(size: int) -> Indices:
@@ -163,13 +166,9 @@ class NativeBackend(NumpyBackend):
         super().__init__(X, y)
         self.core, self.run, self.threads = core, core.kernels, thread_count()
         self.density = self.nnz / (self.n_samples * self.n_features)
-        self._centre = centre
+        self.centre = np.zeros(1 if self.is_sparse else X.shape[1]) if centre is None else centre
         pattern = (X.indptr, X.indices, X.data) if self.is_sparse else (None, None, X)
-        self.arrays = (*pattern, self.n_features, None if self.is_sparse else self.centre)
-
-    @cached_property
-    def centre(self) -> Floats:
-        return np.zeros(self.n_features) if self._centre is None else self._centre
+        self.arrays = (*pattern, self.n_features, self.centre)
 
     @cached_property
     def scratch(self) -> NDArray[np.int32]:
@@ -210,8 +209,11 @@ class NativeBackend(NumpyBackend):
     def combine(self, a: float, x: Floats, b: float, y: Floats) -> None:
         self.run.combine(a, x, b, y, self.threads)
 
+    def is_finite(self) -> bool:
+        return self.run.is_finite(self.take(None).handle)
+
     def check_pattern(self) -> tuple[bool, bool]:
-        return self.run.check_pattern(self.core.Rows(*self.arrays, None, False, self.threads))
+        return self.run.check_pattern(self.take(None).handle)
 
     def make_distinct(self, draws: Indices, order: Indices) -> None:
         self.run.make_distinct(draws, order)

@@ -100,10 +100,11 @@ class NumpyBackend(Backend[Floats]):
         return NumpyRows(self, indices, bias)
 
     def factor(self, matrix: Floats, shift: float | Floats) -> Callable[[Floats], Floats]:
-        order, diagonal = len(matrix), matrix.diagonal()
-        for margin in cholesky_margins(order, self.eps):
+        for margin in cholesky_margins(len(matrix), self.eps):
             shifted = matrix.copy()
-            shifted.flat[:: order + 1] = (1 + margin) * diagonal + (shift + _LEAST_PIVOT)
+            diagonal = shifted.ravel()[:: len(matrix) + 1]
+            diagonal *= 1 + margin
+            diagonal += shift + _LEAST_PIVOT
             # The transpose is in LAPACK's order, and OpenBLAS is quickest on the lower triangle.
             lower, failed = lapack.dpotrf(shifted.T, 1, 0, 1)
             if not failed and math.isfinite(lower[-1, -1]):
@@ -132,6 +133,10 @@ class NumpyBackend(Backend[Floats]):
 
     def fetch(self, *scalars: float) -> list[float]:
         return [*map(float, scalars)]
+
+    def is_finite(self) -> bool:
+        values = self.host.data if self.is_sparse else self.host
+        return bool(np.isfinite([values.min(initial=0), values.max(initial=0)]).all())
 
     def check_pattern(self) -> tuple[bool, bool]:
         """Whether sparse data has all its indices in range, and whether each row's ascend."""

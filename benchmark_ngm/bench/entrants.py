@@ -66,17 +66,20 @@ def peers(task: Task, chosen: Sequence[str] = ()) -> list[Entrant]:
 
 def _all(task: Task) -> Iterator[Entrant]:
     """Each on one thread and on all, where it can use them. Likely winners come first."""
-    binary, threads = task.form.outputs == 1, sorted({1, thread_count()})
+    binary, threads = task.form.outputs == 1, sorted({1, thread_count()}, reverse=True)
     wide = task.X.shape[1] * task.form.outputs > MAX_ORDER
+    # The others would penalise an intercept, or have none, and so solve another problem.
+    plain = binary and not task.form.fit_intercept
     if binary:
         yield from (_liblinear(task, "primal", count) for count in threads)
+    if plain:
         yield _liblinear(task, "dual", 1)
     for solver in ("newton-cholesky", "lbfgs", "newton-cg")[wide:]:
         yield from (_scikit_learn(task, solver, count) for count in threads)
-    if binary:
+    if plain:
         yield from (_scikit_learn(task, "liblinear", 1, dual) for dual in (False, True))
-        for solver in ("qning-miso", "qning-ista", "miso", "catalyst-miso"):
-            yield _cyanure(task, solver)
+    for solver in ("qning-miso", "qning-ista", "catalyst-miso", "miso")[: 3 + plain]:
+        yield _cyanure(task, solver)
     yield from (_scikit_learn(task, solver, 1) for solver in ("sag", "saga"))
 
 
@@ -100,16 +103,20 @@ def _liblinear(task: Task, solver: str, threads: int) -> Entrant:
     from liblinear.liblinear import liblinear, parameter, problem, toPyModel
 
     method = f"-s 0 -m {threads}" if solver == "primal" else "-s 7"
+    intercept = task.form.fit_intercept
+    method += " -B 1 -R" * intercept  # The second leaves it unpenalised.
 
     def fit(container: Any, tol: float) -> Any:
         settings = parameter(f"{method} -q -c {task.C!r} -e {tol!r}")
         liblinear.set_print_string_function(settings.print_func)
         model = toPyModel(liblinear.train(container, settings))
         # Its weights favour the label that it lists first.
-        return np.ctypeslib.as_array(model.w, (task.X.shape[1],)) * model.get_labels()[0]
+        return (
+            np.ctypeslib.as_array(model.w, (task.X.shape[1] + intercept,)) * model.get_labels()[0]
+        )
 
     def convert() -> Any:
-        return problem(task.y, sparse.csr_matrix(task.X))
+        return problem(task.y, sparse.csr_matrix(task.X, dtype=float), 1 if intercept else -1)
 
     return Entrant(f"LIBLINEAR {solver}", fit, TOLERANCES, convert)
 
@@ -119,11 +126,14 @@ def _cyanure(task: Task, solver: str) -> Entrant:
 
     def fit(_: None, iterations: int) -> Any:
         model = Classifier(
-            loss="logistic", lambda_1=task.nu, fit_intercept=False, solver=solver,
+            loss="logistic" if task.form.outputs == 1 else "multiclass-logistic",
+            lambda_1=task.nu, fit_intercept=task.form.fit_intercept, solver=solver,
             max_iter=iterations, tol=1e-16, duality_gap_interval=iterations + 1,
             n_threads=thread_count(), verbose=False, safe=False,
         )  # fmt: skip
         with warnings.catch_warnings(action="ignore"):
-            return model.fit(task.X, task.y).coef_
+            model.fit(task.X, task.y)
+        weights = model.coef_.reshape(task.X.shape[1], -1)
+        return np.vstack((weights, np.ravel(model.intercept_))) if model.fit_intercept else weights
 
     return Entrant(f"Cyanure {solver}", fit, ITERATIONS)

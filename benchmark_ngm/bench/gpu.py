@@ -1,7 +1,7 @@
-"""Test the CUDA path, race it on the four synthetic shapes, and time its passes.
+"""Test the CUDA path, race it on five synthetic shapes, and time its passes.
 
-Run it in a checkout. It needs Torch, Numba, SciPy, scikit-learn, click and pytest, but neither
-benchopt nor a network. It ends within ten minutes, and leaves out what it has no time for.
+Run it in a checkout. It needs Torch, SciPy, scikit-learn, click and pytest, but not benchopt,
+a network or the compiled core. It ends within ten minutes, and leaves out what it has no time for.
 """
 
 import math
@@ -19,23 +19,26 @@ import click
 import numpy as np
 import torch
 
-from benchmark_ngm.backends import Array, Backend
+from benchmark_ngm import core
+from benchmark_ngm.backends import Array, Backend, Blocks
 from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.backends.torch import TorchBackend
 from benchmark_ngm.backends.torch_device import free_device, require_device
 from benchmark_ngm.bench import TARGET, median_seconds, ms, print_machine, print_row
+from benchmark_ngm.bench.embeddings import embeddings
 from benchmark_ngm.bench.passes import bandwidth
-from benchmark_ngm.data.arrays import arrays_of
+from benchmark_ngm.data.arrays import arrays_of, canonical
 from benchmark_ngm.data.simulated import simulate
 from benchmark_ngm.errors import Unavailable
 from benchmark_ngm.judge import Judge
 from benchmark_ngm.methods.arngm import Options, arngm, describe_plan
-from benchmark_ngm.problem import Problem
+from benchmark_ngm.problem import Form, Problem
+from benchmark_ngm.problem.losses import Softmax
 from benchmark_ngm.provenance import PACKAGE
 from benchmark_ngm.threads import blas_threads
 
 NU = 0.01
-SHAPES = ("susy", "kdd", "rcv1", "news20")  # The two tall ones matter most on a card.
+SHAPES = ("susy", "kdd", "fashion", "rcv1", "news20")  # The large ones matter most on a card.
 _TESTS = ("tests/test_triton.py", "tests/test_card.py", "tests/test_torch.py")
 # Seconds from the start, after which the tests stop, no shape begins, and no solve goes on.
 _TESTS_UNTIL, _SHAPES_UNTIL, _SOLVES_UNTIL = 200, 420, 520
@@ -49,15 +52,15 @@ class _Ended(Exception):
     """Leaves torch.optim.LBFGS, which has no callback."""
 
 
-def by_arngm(backend: Backend, seed: int, ends: Callable[[float], bool]) -> Array:
+def by_arngm(problem: Problem, seed: int, ends: Callable[[float], bool]) -> Array:
     """Like the next, it runs unbroken until it has itself seen an h that ends it."""
-    iterates = arngm(Problem(backend, NU), Options(), np.random.default_rng(seed))
+    iterates = arngm(problem, Options(), np.random.default_rng(seed))
     return next(each.theta for each in iterates if ends(each.value))
 
 
-def by_torch_lbfgs(backend: Backend, seed: int, ends: Callable[[float], bool]) -> Array:
+def by_torch_lbfgs(problem: Problem, seed: int, ends: Callable[[float], bool]) -> Array:
     """On our fused passes, which are faster than autograd."""
-    everything, theta = Problem(backend, NU).batch(), backend.zeros(backend.n_features)
+    everything, theta = problem.batch(), problem.zeros()
 
     def closure() -> float:
         point = everything.evaluate(theta)
@@ -77,12 +80,17 @@ class Race:
     """One shape, resident on the card. The judge alone says whether a θ has reached the target."""
 
     def __init__(self, shape: str, fraction: float, device: str, deadline: float) -> None:
-        self.data, self._deadline = simulate(shape, fraction), deadline
+        self._deadline, self._form = deadline, Form()
+        if shape == "fashion":  # Fashion-MNIST's shape, with softmax.
+            self.data = canonical(*embeddings(int(60_000 * fraction), 784, 10))
+            self._form = Form(Softmax(), outputs=10)
+        else:
+            self.data = simulate(shape, fraction)
         self.card = TorchBackend(self.data.train.X, self.data.train.y, device, "float64")
         self.card.asynchronous = True  # The card's plan, also where the CPU stands in for it.
         self.card.warm_up()
-        self._judge = Judge(self.data, NU)
-        iterates = arngm(Problem(self.card, NU), Options(), np.random.default_rng(0))
+        self._judge = Judge(self.data, NU, self._form)
+        iterates = arngm(self.problem(self.card), Options(), np.random.default_rng(0))
         width = TARGET**2
         last = next(
             each
@@ -91,7 +99,10 @@ class Race:
         )
         solved = self._judge(self.card.to_numpy(last.theta))
         optimum = solved["value"] - solved["gap"]  # A lower bound, whatever the card found.
-        self.target = optimum + TARGET * (math.log(2) - optimum)
+        self.target = optimum + TARGET * (math.log(len(self.data.classes)) - optimum)
+
+    def problem(self, backend: Backend[Array]) -> Problem:
+        return Problem(backend, NU, self._form)
 
     def seconds(self, solve: Callable[..., Array], backend: Backend) -> float:
         """The median over the seeds, after one run that compiles. Infinite if the last fails."""
@@ -100,7 +111,7 @@ class Race:
             backend.synchronize()
             start = time.perf_counter()
             limit = min(self._deadline, start + _PATIENCE if seed else math.inf)
-            theta = solve(backend, seed, partial(self._ends, limit))
+            theta = solve(self.problem(backend), seed, partial(self._ends, limit))
             backend.synchronize()
             times.append(time.perf_counter() - start)
             if start + times[-1] > limit:
@@ -117,7 +128,7 @@ class Race:
         from cuml import LogisticRegression
         from cupyx.scipy.sparse import csr_matrix
 
-        train, everything = self.data.train, Problem(self.card, NU).batch()
+        train, everything = self.data.train, self.problem(self.card).batch()
         X, y = (csr_matrix if self.card.is_sparse else cupy.asarray)(train.X), cupy.asarray(train.y)
         settings = {"C": 1 / (NU * len(y)), "fit_intercept": False, "tol": 1e-30}
 
@@ -130,20 +141,24 @@ class Race:
             tried = 2 * missed + 4 if math.isinf(hit) else int(missed + hit) // 2
             if missed > _MOST_ITERATIONS or time.perf_counter() > self._deadline:
                 return math.inf
-            reached = everything.values(fit(tried).ravel())[0] <= self.target
+            reached = everything.values(fit(tried).T.ravel())[0] <= self.target
             missed, hit = (missed, tried) if reached else (tried, hit)
         return median_seconds(partial(fit, hit), _SEEDS)
 
     def pass_cells(self, bytes_per_second: float) -> list[str]:
         card, train, rng = self.card, self.data.train, np.random.default_rng(0)
         size = sum(array.nbytes for array in arrays_of(train.X, train.y).values())
-        floor, rows, labels = size / bytes_per_second, card.take(None), Problem(card, NU).labels
-        v, w = (card.send(rng.random(length) / 10) for length in train.X.shape[::-1])
-        fused = rows.fuses(labels)
+        floor, rows, labels = (
+            size / bytes_per_second,
+            card.take(None),
+            self.problem(card).labels.packed,
+        )
+        outputs = (self._form.outputs,) * (self._form.outputs > 1)
+        v, w = (card.send(rng.random((length, *outputs)) / 10) for length in train.X.shape[::-1])
         passes = (
-            partial(rows.gradient, labels, v, 1.0, 1.0) if fused else None,
-            partial(rows.product, w, v, 1.0),
-            partial(rows.losses, labels, v) if fused else None,
+            partial(rows.gradient, labels, v, 1.0),
+            partial(rows.product, Blocks(w), v, 1.0),
+            partial(rows.losses, labels, v),
             partial(rows.margins, v),
             partial(rows.transposed, w, 1.0, 1.0, v),
             partial(rows.diagonal, w),
@@ -154,8 +169,8 @@ class Race:
                 work()
             card.synchronize()
 
-        times = [work and median_seconds(partial(several, work), 5) / _IN_A_ROW for work in passes]
-        cells = [_beside(each, floor) if each else "no kernel" for each in times]
+        times = [median_seconds(partial(several, work), 5) / _IN_A_ROW for work in passes]
+        cells = [_beside(each, floor) for each in times]
         return [f"{size / 1e6:,.0f}", ms(floor), *cells]
 
 
@@ -205,12 +220,13 @@ def main(device: str, fraction: float, shapes: tuple[str, ...], tests: bool) -> 
             with blas_threads():
                 race = Race(shape, fraction, device, start + _SOLVES_UNTIL)
                 ours = race.seconds(by_arngm, race.card)
-                plan = describe_plan(Problem(race.card, NU), Options())
-                notes.append(f"{shape}: {plan}. {race.card.ran}.")
+                plan = describe_plan(race.problem(race.card), Options())
+                notes.append(f"{shape}: {plan}. {race.card.kernels}.")
                 pass_rows.append([shape, *race.pass_cells(speed)])
                 host = cpu_backend(race.data.train.X, race.data.train.y)
-                rivals = (race.seconds(by_arngm, host), race.seconds(by_torch_lbfgs, race.card))
-                cells = [*(_beside(each, ours) for each in rivals), _cuml_cell(race, ours)]
+                on_cpu = _beside(race.seconds(by_arngm, host), ours) if core.load() else "no core"
+                by_torch = _beside(race.seconds(by_torch_lbfgs, race.card), ours)
+                cells = [on_cpu, by_torch, _cuml_cell(race, ours)]
             print_row(shape, ms(ours) if ours < math.inf else "not reached", *cells)
             del race, host
         except (Unavailable, torch.OutOfMemoryError) as error:

@@ -12,6 +12,7 @@ import pandas as pd
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import OneHotEncoder
 
+from benchmark_ngm.bench.embeddings import embeddings
 from benchmark_ngm.data.cache import cache_folder
 from benchmark_ngm.data.svmlight import load_file
 
@@ -54,15 +55,6 @@ def _two_classes(load: Callable[[Path], Arrays], folder: Path) -> Arrays:
     return X, np.isin(labels, _TOPS)
 
 
-def _synthetic(rows: int, columns: int, classes: int, _: Path) -> Arrays:
-    """Overlapping classes, in rotated columns whose variances fall like 1/j."""
-    rng = np.random.default_rng(0)
-    labels, scales = rng.integers(classes, size=rows), np.arange(1, columns + 1) ** -0.5
-    points = 0.3 * rng.normal(size=(classes, columns))[labels] + rng.normal(size=(rows, columns))
-    rotation = np.linalg.qr(rng.normal(size=(columns, columns)))[0]
-    return ((points + 0.5) * scales @ rotation).astype(np.float32), labels
-
-
 def _text(name: str, weighted: bool, folder: Path) -> Arrays:
     train = load_file(folder / name).train
     X = train.X.copy()
@@ -84,7 +76,7 @@ DENSE: dict[str, Callable[[Path], Arrays]] = {
     "dinov2": _DINO,
     "dinov2-2": partial(_two_classes, _DINO),
     "resnet": _RESNET,
-    "synthetic-100": partial(_synthetic, 20_000, 384, 100),
+    "synthetic-100": lambda _: embeddings(20_000, 384, 100),
 }
 SPARSE: dict[str, Callable[[Path], Arrays]] = {
     "imdb": partial(_text, "imdb.counts.bz2", True),

@@ -72,7 +72,7 @@ def main(
             click.echo(f"{name} is left out: {error}", err=True)
             continue
         for nu in nus:
-            task = Task(label_of(name), loaded, nu)
+            task = Task(label_of(name), loaded.train.X, loaded.train.y, nu)
             own = inside_benchopt(task, dataset, repeats)
             peer = fastest(task, peers(task, chosen), False, _PATIENCE * min(own, 100))
             ratios.append(peer.seconds / own)

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench import TARGET
-from benchmark_ngm.data.arrays import Data, Split
+from benchmark_ngm.data.arrays import Data, Split, classes_of, codes
 from benchmark_ngm.data.cache import cache_folder
 from benchmark_ngm.data.libsvm import load_libsvm
 from benchmark_ngm.data.simulated import load_simulated
@@ -36,30 +36,40 @@ data_option = click.option(
 
 
 class Task:
-    """Two classes give (86). More give softmax with an intercept, as scikit-learn fits them."""
+    """Two classes give the logistic loss. More give softmax, which always has an intercept."""
 
-    def __init__(self, label: str, data: Data, nu: float | str) -> None:
-        # Copies: a cached set is mapped read-only, which some libraries refuse.
-        self.X, self.y = data.train.X.copy(), np.array(data.train.y)
-        self.X = np.asarray(self.X) if isinstance(self.X, np.ndarray) else self.X
-        self.label, self.given_nu = label, nu
+    def __init__(
+        self,
+        label: str,
+        X: Any,
+        labels: Any,
+        nu: float | str,
+        intercept: bool = False,
+        accuracy: float = TARGET,
+    ) -> None:
+        # A cached set is mapped read-only, which some libraries refuse.
+        self.X = np.array(X) if isinstance(X, np.ndarray) else X.copy()
+        self.y = codes(labels, classes := classes_of(labels))
+        self.label, self.given_nu, self._accuracy = label, nu, accuracy
         self.nu = 1 / len(self.y) if nu == "inv_n" else float(nu)
-        self.C, classes = 1 / (self.nu * len(self.y)), len(np.unique(self.y))
-        self.form = Form() if classes == 2 else Form(Softmax(), fit_intercept=True, outputs=classes)
+        self.C, self.form = 1 / (self.nu * len(self.y)), Form(fit_intercept=intercept)
+        if len(classes) > 2:
+            self.form = Form(Softmax(), fit_intercept=True, outputs=len(classes))
         self._judge = Judge(Data(Split(self.X, self.y, "")), self.nu, self.form)
 
     @cached_property
     def target(self) -> float:
-        """The value of h at relative suboptimality 1e-8."""
+        """The value of h at the task's relative suboptimality, from a certified lower bound."""
         problem = Problem(cpu_backend(self.X, self.y), self.nu, self.form)
-        low, high = reference_solve(problem, self._judge)
-        allowed = TARGET * (math.log(max(2, self.form.outputs)) - low)
+        start = math.log(max(2, self.form.outputs))
+        low, high = reference_solve(problem, self._judge, self._accuracy / 1000)
+        allowed = self._accuracy * (start - low)
         if not high - low < allowed / 100:
             raise click.ClickException(f"{self.label}: the optimum could not be certified.")
         return low + allowed
 
     def is_reached_by(self, theta: Any) -> bool:
-        return self._judge.value(np.ravel(theta)) <= self.target
+        return self._judge.value(np.ravel(theta).astype(float)) <= self.target
 
 
 def label_of(name: str) -> str:

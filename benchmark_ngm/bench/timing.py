@@ -87,17 +87,22 @@ def final(won: Heat, whole: bool) -> Timing:
     return Timing(won.entrant.name, statistics.median(times), threads)
 
 
-def fastest(task: Task, entrants: Iterable[Entrant], whole: bool, patience: float) -> Timing:
-    """Whoever takes `patience` seconds is dropped, unless all do."""
-    entrants, best = list(entrants), patience
-    heats: list[Heat] = []
+def fastest_within(
+    task: Task, entrants: Iterable[Entrant], whole: bool, patience: float
+) -> Timing | None:
+    """Whoever takes `patience` seconds is dropped."""
+    best, heats = patience / _CLOSE, list[Heat]()
     for entrant in entrants:
         if won := heat(task, entrant, whole, _CLOSE * best):
             best, heats = min(best, won.seconds), [*heats, won]
-    if not heats:
-        if patience > 1000:
-            raise click.ClickException(f"{task.label}: no library reached the target.")
-        return fastest(task, entrants, whole, 5 * patience)
-    best = min(won.seconds for won in heats)
+    best = min((won.seconds for won in heats), default=0.0)
     timings = [final(won, whole) for won in heats if won.seconds <= _CLOSE * best]
-    return min(timings, key=lambda timing: timing.seconds)
+    return min(timings, key=lambda timing: timing.seconds, default=None)
+
+
+def fastest(task: Task, entrants: Sequence[Entrant], whole: bool, patience: float) -> Timing:
+    """The patience grows until one of them reaches the target."""
+    while not (found := fastest_within(task, entrants, whole, patience)):
+        if (patience := 5 * patience) > 5000:
+            raise click.ClickException(f"{task.label}: no library reached the target.")
+    return found

@@ -62,7 +62,8 @@ def main(
             except (InputError, Unavailable) as error:
                 click.echo(f"{name} is left out: {error}", err=True)
                 continue
-            ratios += [compare(Task(label_of(name), loaded, nu), chosen) for nu in nus]
+            X, y = loaded.train.X, loaded.train.y
+            ratios += [compare(Task(label_of(name), X, y, nu), chosen) for nu in nus]
         for door, own in zip(("minimize", "Estimator"), zip(*ratios, strict=True), strict=False):
             print(f"\n{door}: {summary(own)}")
         print()

@@ -32,6 +32,11 @@ def solve(curvature: Curvature, shift: float | Array, g: Array) -> Array:
         x, converged = solve_cg(curvature, shift, g, preconditioner(curvature, shift), limit)
         if converged or math.isinf(costs.direct_in_products):
             return x
+    return solve_directly(curvature, shift, g)
+
+
+def solve_directly(curvature: Curvature, shift: float | Array, g: Array) -> Array:
+    costs = curvature.problem.model.costs(curvature.batch.size)
     return (solve_primal if costs.primal <= costs.dual else solve_dual)(curvature, shift, g)
 
 

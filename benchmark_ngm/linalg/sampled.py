@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmark_ngm.backends import Array, Floats, Indices, namespace
+from benchmark_ngm.backends import Array, Floats, namespace
 from benchmark_ngm.costs import MAX_ORDER
 from benchmark_ngm.linalg.cg import Operator
+from benchmark_ngm.linalg.importance import draw_by_weight
 from benchmark_ngm.problem.curvature import Columns, Curvature
 
 FLOOR = 1e-30  # It is added to a diagonal, since an empty column may have no penalty either.
@@ -73,9 +74,7 @@ def sampled_fisher(
             columns.backend.to_numpy(columns.weights), sampling.rows
         )
         sample = columns.subset(positions, chances)
-        return (
-            primal_block(sample, shift, rough) if sampling.primal else _dual(sample, shift, chances)
-        )
+        return _primal(sample, shift, rough) if sampling.primal else _dual(sample, shift, chances)
 
     return by_output(curvature, shift, block, apart), sampling.cost * (outputs if apart else 1)
 
@@ -121,25 +120,7 @@ def by_output(
     return apart_from_the_mean
 
 
-def draw_by_weight(weights: Floats, size: int) -> tuple[Indices, Floats]:
-    """About `size` distinct rows, and the chance that each had, in proportion to its weight.
-
-    The draw is systematic: the chances are laid end to end, and cut at equal distances.
-    """
-    weights, threshold = weights + (1e-12 * weights.mean() + 1e-300), np.inf
-    for _ in range(3):  # A chance cannot exceed 1, so what the heaviest rows leave goes round.
-        light = weights < threshold
-        if (left := size - len(weights) + np.count_nonzero(light)) <= 0 or not light.any():
-            break
-        threshold = weights @ light / left
-    chances = np.minimum(1.0, weights / threshold)
-    positions = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-    if not len(positions):
-        raise FloatingPointError("the curvature is not finite")
-    return positions, chances[positions]
-
-
-def primal_block(sample: Columns, shift: float | Array, rough: bool) -> Operator:
+def _primal(sample: Columns, shift: float | Array, rough: bool) -> Operator:
     gram = sample.block(None, rough)
     return sample.backend.factor(gram, shift + rough * _ROUGH_ERROR * gram.diagonal())
 

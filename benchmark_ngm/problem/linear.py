@@ -38,8 +38,14 @@ class LinearInputs:
     def _matrix(self, v: Array) -> Array:
         return v if self._outputs == 1 else v.reshape(-1, self._outputs)
 
-    def gradient(self, labels: Labels, theta: Array, shift: float, with_fisher: bool) -> Evaluation:
-        found = self.rows.gradient(labels.packed, self._matrix(theta), shift, with_fisher)
+    def _shift(self, shift: float | Array) -> float | Array:
+        return shift if isinstance(shift, float) else self._matrix(shift)
+
+    def gradient(
+        self, labels: Labels, theta: Array, shift: float | Array, with_fisher: bool
+    ) -> Evaluation:
+        V = self._matrix(theta)
+        found = self.rows.gradient(labels.packed, V, self._shift(shift), with_fisher)
         return found if self._outputs == 1 else found._replace(gradient=found.gradient.reshape(-1))
 
     def losses(self, labels: Labels, *thetas: Array) -> list[Scalar]:
@@ -53,15 +59,14 @@ class LinearInputs:
 
     outputs = apply
 
-    def transposed(self, u: Array, scale: float, shift: float, v: Array) -> Array:
-        return self.rows.transposed(u, scale, shift, self._matrix(v)).reshape(-1)
+    def transposed(self, u: Array, scale: float, shift: float | Array, v: Array) -> Array:
+        return self.rows.transposed(u, scale, self._shift(shift), self._matrix(v)).reshape(-1)
 
     def add_rows(self, u: Array, out: Array) -> None:
         self.rows.add_rows(u, self._matrix(out))
 
     def product(self, blocks: Blocks, v: Array, shift: float | Array, rough: bool = False) -> Array:
-        shift = shift if isinstance(shift, float) else self._matrix(shift)
-        return self.rows.product(blocks, self._matrix(v), shift, rough).reshape(-1)
+        return self.rows.product(blocks, self._matrix(v), self._shift(shift), rough).reshape(-1)
 
     def diagonal(self, blocks: Blocks) -> Array:
         return self.rows.diagonal(blocks.diagonals()).reshape(-1)

@@ -67,19 +67,22 @@ class Regulariser:
     ) -> None:
         self._backend, self.penalty, self.nu = backend, penalty, nu
         self._size, self.penalised = size, penalised
-        #: The multiple of θ that a pass adds to its gradient, ahead of `complete`.
-        self.ridge = nu if penalty.is_ridge else 0.0
         self.is_isotropic = penalty.is_ridge and penalised == size
 
     def value(self, theta: Array) -> Scalar:
         return self.nu * self.penalty.value(theta[: self.penalised], self._backend)
 
+    @property
+    def ridge(self) -> float | Array:
+        """The diagonal matrix whose product with θ a pass adds to its gradient."""
+        if self.is_isotropic:
+            return self.nu
+        return self._fixed_hessian if self.penalty.is_ridge else 0.0
+
     def complete(self, grad: Array, theta: Array) -> Array:
         """Turn ∇loss + ridge·θ into ∇h, in place."""
         if not self.penalty.is_ridge:
             grad[: self.penalised] += self.nu * self.penalty.gradient(theta[: self.penalised])
-        elif not self.is_isotropic:
-            grad[self.penalised :] -= self.nu * theta[self.penalised :]
         return grad
 
     def gradient(self, theta: Array) -> Array:

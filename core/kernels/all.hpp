@@ -3,6 +3,7 @@
 // NGM_VECTOR_BYTES, the size of a register.
 #pragma once
 
+#include "checks.hpp"
 #include "columns.hpp"
 #include "dual.hpp"
 #include "passes.hpp"

@@ -20,35 +20,6 @@ void visit_sparse(const Rows& rows, Visit visit) {
       rows.layout);
 }
 
-// Whether all row pointers and columns are in range, and whether each row's columns ascend.
-// It is the one pass that may be given a matrix that has not been checked.
-inline std::pair<bool, bool> check_pattern(const Rows& rows) {
-  std::vector<int> faults(ngm::tasks_for(rows.entries / 4, rows.threads));
-  constexpr int kDisorder = 1, kOutOfRange = 2;
-  visit_sparse(rows, [&](const auto& X) {
-    using Unsigned = std::make_unsigned_t<std::decay_t<decltype(*X.columns)>>;
-    run_tasks(faults.size(), [&](size_t task) {
-      const auto [first, end] = share(rows.total, task, faults.size());
-      faults[task] = kOutOfRange;
-      // One flat loop counts the falls of all columns. Those from row to row are allowed.
-      Unsigned falls = 0, largest = 0;
-      for (size_t row = first; row < end; ++row) {
-        const size_t start = X.starts[row], stop = X.starts[row + 1];
-        if (start > stop || stop > X.entries) return;
-        if (start < stop && start > size_t(X.starts[first])) {
-          falls -= X.columns[start] <= X.columns[start - 1];
-        }
-      }
-      const size_t start = X.starts[first], stop = X.starts[end];
-      for (size_t k = start; k < stop; ++k) largest = std::max(largest, Unsigned(X.columns[k]));
-      for (size_t k = start + 1; k < stop; ++k) falls += X.columns[k] <= X.columns[k - 1];
-      if (start == stop || largest < X.width) faults[task] = falls ? kDisorder : 0;
-    });
-  });
-  const int worst = *std::max_element(faults.begin(), faults.end());
-  return {worst != kOutOfRange, worst == 0};
-}
-
 template <class Matrix>
 size_t count_entries(const Matrix& X, Block block) {
   size_t count = 0;

@@ -11,9 +11,6 @@ constexpr bool kIsDense = false;
 template <class Value>
 constexpr bool kIsDense<Dense<Value>> = true;
 
-// A longer vector does not stay in a core's second-level cache.
-constexpr size_t kCachedEntries = 100'000;
-
 // --- Calls visit(column, value) on each stored entry of a row ---
 
 template <class Value, class Visit>
@@ -30,9 +27,10 @@ void for_each_entry(const Csr<Index, Value>& X, size_t row, Visit visit) {
 }
 
 // --- Asks memory for the start of row `soon`, and for what is needed to find row `later` ---
+// These must be inlined: GCC sees no effect in a prefetch, and would drop the call.
 
 template <class T>
-void prefetch_start(const T* first, size_t count) {
+[[gnu::always_inline]] inline void prefetch_start(const T* first, size_t count) {
   // Past this many bytes the processor sees by itself that a row is being read.
   const size_t bytes = std::min<size_t>(count * sizeof(T), 512);
   for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(first + at / sizeof(T));
@@ -40,12 +38,13 @@ void prefetch_start(const T* first, size_t count) {
 }
 
 template <class Value>
-void prefetch_rows(const Dense<Value>& X, size_t soon, size_t) {
+[[gnu::always_inline]] inline void prefetch_rows(const Dense<Value>& X, size_t soon, size_t) {
   prefetch_start(X.values + soon * X.width, X.width);
 }
 
 template <class Index, class Value>
-void prefetch_rows(const Csr<Index, Value>& X, size_t soon, size_t later) {
+[[gnu::always_inline]] inline void prefetch_rows(const Csr<Index, Value>& X, size_t soon,
+                                                 size_t later) {
   const size_t start = X.starts[soon], count = X.starts[soon + 1] - start;
   __builtin_prefetch(X.starts + later);
   prefetch_start(X.columns + start, count);
@@ -117,11 +116,15 @@ void multiply(const Dense<Value>& X, Block block, const double* v, double* z) {
   for (; i < block.count; ++i) multiply_rows<1>(X, block, i, v, z);
 }
 
-// For a vector that outgrows the cache, asks for the part of it that a later entry will need.
+// A vector of so many columns outgrows the caches. Each entry then asks memory for the part of it
+// that a later entry will need.
+constexpr size_t kUncachedWidth = 400'000;
+
 template <class Index, class Value>
-void prefetch_column(const Csr<Index, Value>& X, size_t entry, const double* v, size_t stride = 1) {
-  constexpr size_t kAhead = 64;
-  __builtin_prefetch(v + stride * X.columns[std::min(entry + kAhead, X.entries - 1)], 0, 2);
+[[gnu::always_inline]] inline void prefetch_column(const Csr<Index, Value>& X, size_t entry,
+                                                   const double* v) {
+  constexpr size_t kAhead = 96;
+  __builtin_prefetch(v + X.columns[std::min(entry + kAhead, X.entries - 1)], 0, 2);
 }
 
 template <class Index, class Value>
@@ -130,15 +133,15 @@ void multiply(const Csr<Index, Value>& X, Block block, const double* v, double* 
     size_t k = X.starts[block[i]];
     const size_t end = X.starts[block[i] + 1];
     double even = 0, odd = 0;  // Two sums halve the chain of dependent additions.
-    for (; X.width < kCachedEntries && k + 1 < end; k += 2) {
+    for (; X.width >= kUncachedWidth && k < end; ++k) {
+      prefetch_column(X, k, v);
+      even += X.values[k] * v[X.columns[k]];
+    }
+    for (; k + 1 < end; k += 2) {
       even += X.values[k] * v[X.columns[k]];
       odd += X.values[k + 1] * v[X.columns[k + 1]];
     }
-    for (; k < end; ++k) {
-      if (X.width >= kCachedEntries) prefetch_column(X, k, v);
-      even += X.values[k] * v[X.columns[k]];
-    }
-    z[i] = even + odd;
+    z[i] = (k < end ? even + X.values[k] * v[X.columns[k]] : even) + odd;
   }
 }
 
@@ -159,16 +162,17 @@ void accumulate(const Csr<Index, Value>& X, Block block, const double* u, double
     };
     size_t k = X.starts[block[i]];
     const size_t end = X.starts[block[i] + 1];
+    for (; X.width >= kUncachedWidth && k < end; ++k) {
+      prefetch_column(X, k, out);
+      out[X.columns[k]] += term(k);
+    }
     // A row's columns differ, so both loads may come before the stores.
-    for (; X.width < kCachedEntries && k + 1 < end; k += 2) {
+    for (; k + 1 < end; k += 2) {
       double &even = out[X.columns[k]], &odd = out[X.columns[k + 1]];
       const double first = even + term(k), second = odd + term(k + 1);
       even = first, odd = second;
     }
-    for (; k < end; ++k) {
-      if (X.width >= kCachedEntries) prefetch_column(X, k, out);
-      out[X.columns[k]] += term(k);
-    }
+    if (k < end) out[X.columns[k]] += term(k);
   }
 }
 

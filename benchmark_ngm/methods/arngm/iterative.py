@@ -2,13 +2,15 @@
 
 The model is minimised roughly, and a line search sets the step's length. Where it suits the data,
 the first steps minimise it on a small subspace, which solves an easy problem in fewer passes. Once
-those slow down, and on all other data, a step is a few iterations of preconditioned CG.
+those slow down, and on all other data, a step is a few iterations of preconditioned CG. If one of
+those solves outlasts a factorisation, the later ones are direct.
 """
 
 import math
 
 from numpy.random import Generator
 
+from benchmark_ngm import linalg
 from benchmark_ngm.backends import Array
 from benchmark_ngm.linalg.cg import conjugate_gradients
 from benchmark_ngm.methods.arngm.line_search import line_search
@@ -37,6 +39,7 @@ class Iterative(Stepper[Array]):
         self._renewal = Renewal(problem)
         self._subspace = Subspace(problem) if Subspace.suits(problem) else None
         self._decreases: list[float] = []
+        self._solves_directly = False
 
     def start(self) -> Position:
         point = self.problem.batch().evaluate(self.problem.start())
@@ -65,24 +68,37 @@ class Iterative(Stepper[Array]):
         """The step d, and Xd."""
         renewal, penalty = self._renewal, self.problem.regulariser.hessian(point.theta)
         shift = (penalty + damping) / (1 + damping)
-        precondition = renewal.preconditioner(curvature, shift)
         if self._subspace and not self._subspace_is_slow():
+            direction = renewal.preconditioner(curvature, shift)(point.grad)
             renewal.spend(1)
             weights = curvature.blocks.diagonal
-            return self._subspace.minimise(point, weights, damping, precondition(point.grad))
-        self._subspace, products = None, 0
+            return self._subspace.minimise(point, weights, damping, direction)
+        self._subspace, g = None, point.grad / -(1 + damping)
+        if self._solves_directly:
+            d = linalg.solve_directly(curvature, shift, g)
+        else:
+            d = self._solve_roughly(curvature, shift, g, point.grad_norm)
+        return d, point.batch.margins(d)
+
+    def _solve_roughly(
+        self, curvature: Curvature, shift: float | Array, g: Array, norm: float
+    ) -> Array:
+        renewal, products = self._renewal, 0
+        precondition = renewal.preconditioner(curvature, shift)
 
         def multiply(v: Array) -> Array:
             nonlocal products
             products += 1
             return curvature.product(v, shift, renewal.allows_float32)
 
-        tolerance = min(max(math.sqrt(point.grad_norm / self._first_norm), _TIGHTEST), _LOOSEST)
+        tolerance = min(max(math.sqrt(norm / self._first_norm), _TIGHTEST), _LOOSEST)
         limit = min(_FIRST_LIMIT + renewal.spent // 2, _LAST_LIMIT)
-        g = point.grad / -(1 + damping)
         d = conjugate_gradients(curvature.backend, multiply, precondition, g, tolerance, limit).x
         renewal.spend(max(0, products - _UNAVOIDABLE))
-        return d, point.batch.margins(d)
+        direct = self.problem.model.costs(self.problem.n_samples).direct_in_products
+        is_slow = products >= min(max(direct, _FIRST_LIMIT), _LAST_LIMIT)
+        self._solves_directly = is_slow and direct < math.inf
+        return d
 
     def _subspace_is_slow(self) -> bool:
         gains = self._decreases

@@ -86,3 +86,10 @@ def is_round_off(predicted: float, point: Point) -> bool:
 def ratio_by_gradient(before: Point, after: Point) -> float:
     """Stands in for ρ below round-off: a step succeeds if it shortens the gradient."""
     return 1.0 if after.grad_norm < before.grad_norm else -1.0
+
+
+def ratio_by_slopes(before: Point, step: Step, after: Point) -> float:
+    """ρ below round-off, by the trapezoidal rule. Unlike a gradient's norm, it has no unit."""
+    backend = before.batch.problem.backend
+    (twice,) = backend.fetch(backend.dot(before.grad + after.grad, before.theta - after.theta))
+    return twice / (2 * step.predicted) if step.predicted > 0 else -1.0

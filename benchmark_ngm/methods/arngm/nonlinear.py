@@ -87,8 +87,7 @@ class Nonlinear(Stepper[float]):
     def _solve(self, curvature: Curvature, shift: float | Array, g: Array) -> Array:
         costs = self.problem.model.costs(curvature.batch.size)
         if costs.direct_in_products <= self._products:
-            direct = linalg.solve_primal if costs.primal <= costs.dual else linalg.solve_dual
-            return direct(curvature, shift, g)
+            return linalg.solve_directly(curvature, shift, g)
         diagonal = curvature.diagonal()
         inverse = 1 / (
             (self._estimate(curvature) if diagonal is None else diagonal) + shift + FLOOR

@@ -17,8 +17,8 @@ _THIN = 10  # Entries a column. With fewer, vectors of length n cost more than a
 _SHARED = 4  # Entries for each column that is left once they are folded.
 _SWEPT_ROWS = 16  # For each column. More rows would undo each other's steps.
 _CACHED, _LONG_ROW = 150_000, 20  # Entries, in all and in a row.
-# Below these a few gradients solve the problem. Rows of unit length give 0.25 at ν = 1/N.
-_STIFF, _STIFF_CLASSES = 0.5, 0.1
+# Below these, passes on all threads are quicker. Rows of unit length give 0.25 at ν = 1/N.
+_STIFF, _STIFF_CLASSES = 10.0, 0.1
 _DEFAULTS = Options()
 
 
@@ -68,7 +68,8 @@ def _sweeps_pay(shape: Shape, stiffness: float, rival: Plan) -> bool:
 
 def _without_sweeps(shape: Shape, reducible: bool) -> Plan:
     costs = shape.costs(shape.rows)
-    factoring = shape.costs(min(shape.rows, USABLE_ROWS * shape.columns)).primal
+    usable = USABLE_ROWS * shape.columns
+    factoring = (costs if usable >= shape.rows else shape.costs(usable)).primal
     if shape.on_card:
         return Plan("queued factor" if factoring <= _CARD_PRODUCTS * costs.product else "queued cg")
     stepper = "factored" if factoring <= costs.affordable else "iterative"

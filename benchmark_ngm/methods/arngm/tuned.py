@@ -43,10 +43,9 @@ _SCALE_MAX = 1.0  # A longer gradient tells of the columns' units, not of the di
 
 def tuned(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
     if (centre := centre_of(problem)) is None:
-        yield from planned(problem, options, rng)
-    else:
-        centring = Centring(problem, centre)
-        yield from centring.lifted(planned(centring.problem, options, rng))
+        return planned(problem, options, rng)
+    centring = Centring(problem, centre)
+    return centring.lifted(planned(centring.problem, options, rng))
 
 
 def planned(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:

@@ -12,13 +12,13 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from support import problem_of, random_data, value_of
 
 from benchmark_ngm import minimize
-from benchmark_ngm.backends.cpu import cpu_backend, dual
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.costs import Shape
 from benchmark_ngm.data.arrays import canonical
 from benchmark_ngm.judge import Judge
 from benchmark_ngm.methods.arngm import Options, arngm, describe_plan
+from benchmark_ngm.methods.arngm.dual_ascent import stiffness
 from benchmark_ngm.methods.arngm.plan import plan
-from benchmark_ngm.methods.arngm.swept import stiffness
 from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.losses import Softmax
 
@@ -42,7 +42,7 @@ def test_sweeps_alone_find_scikit_learns_weights(loss, intercept, weighted):
     np.testing.assert_allclose(found.theta, expected, atol=2e-7)
     end = found.history[-1]
     assert found.stop_reason == "converged"
-    assert end.iteration == end.epochs == end.passes
+    assert end.iteration == end.epochs == int(end.passes)  # A few rows are read for offsets.
 
 
 @pytest.mark.parametrize("intercept", [False, True])
@@ -54,17 +54,17 @@ def test_sweeps_alone_find_scikit_learns_softmax(intercept):
     model = LogisticRegression(fit_intercept=intercept, solver="newton-cg", tol=1e-12)
     expected = model.fit(X, y, weights).coef_.T.ravel()
     np.testing.assert_allclose(found.theta[: len(expected)], expected, atol=1e-6)
-    assert found.history[-1].iteration == found.history[-1].passes
+    assert found.history[-1].iteration == int(found.history[-1].passes)
 
 
 @pytest.mark.parametrize("margin", [-40.0, -3.0, 0.0, 0.5, 40.0])
 @pytest.mark.parametrize("reach", [1e-3, 1.0, 1e3, 1e6])
 def test_a_visit_leaves_the_row_its_own_residual(margin, reach):
     problem = Problem(cpu_backend(sparse.csr_array([[1.0]]), np.ones(1)), 1 / reach)
-    kept, theta, order = np.zeros((1, 1)), np.array([margin]), np.zeros(1, np.uint64)
-    dual.sweep(problem.backend.X, problem.labels.packed, order, reach, 0.0, kept, theta)
-    assert theta[0] == pytest.approx(margin - reach * kept[0, 0])
-    assert kept[0, 0] == pytest.approx(-expit(-theta[0]), rel=0.01)
+    kept, theta, row = np.zeros(1), np.array([margin]), problem.backend.take(np.arange(1))
+    row.dual_ascent(problem.labels.packed, reach, 0.0, -np.ones(1), kept, theta)
+    assert theta[0] == pytest.approx(margin - reach * kept[0])
+    assert kept[0] == pytest.approx(-expit(-theta[0]), rel=0.01)
 
 
 @pytest.mark.parametrize("intercept", [False, True])
@@ -76,7 +76,7 @@ def test_the_stepper_goes_on_from_where_slow_sweeps_stop(classes, intercept):
     form = Form(Softmax(), outputs=3) if classes == 3 else Form()
     form = replace(form, fit_intercept=intercept)
     problem = Problem(cpu_backend(data.train.X, data.train.y), 0.01, form)
-    assert describe_plan(problem, Options()) == "dual sweeps, then used columns, then subspace"
+    assert describe_plan(problem, Options()) == "dual sweeps, then used columns, then iterative"
     judge, swept = Judge(data, 0.01, form), []
     for iterate in islice(arngm(problem, Options(), np.random.default_rng(0)), 100):
         if not iterate.steps:
@@ -107,7 +107,7 @@ def test_a_run_cut_short_reports_its_true_value():
 @pytest.mark.parametrize("given", [{"damping": "residual"}, {"fisher": "sampled"}, {"sigma_0": 1}])
 def test_an_option_that_sweeps_would_ignore_turns_them_off(given):
     problem = problem_of(hard_data("plain", "wide_sparse", 0))
-    assert describe_plan(problem, Options(**given)) == "used columns, then subspace"
+    assert describe_plan(problem, Options(**given)) == "used columns, then iterative"
 
 
 def test_stiffness_is_a_mean_rows_curvature_over_the_penaltys():
