@@ -162,9 +162,9 @@ inline std::pair<double, double> losses(const Rows& rows, const Targets& targets
 // number of rows. Softmax also sets its probabilities p. No data is read.
 inline double measure(const Targets& targets, Input z, size_t threads, Output r, Output d,
                       Output p) {
+  targets.check(z.rows, z.columns);
   const size_t outputs = z.columns, size = std::max<size_t>(1, 512 / outputs);
   const bool is_softmax = std::holds_alternative<Softmax>(targets.loss.value());
-  targets.check(z.rows, outputs);
   require(r.size() == z.size() && d.size() == z.size() && p.size() == is_softmax * z.size(),
           "the shapes do not match");
   std::vector<double> totals(ngm::tasks_for(8 * z.size(), threads));
