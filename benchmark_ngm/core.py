@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+import threading
 import warnings
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -18,19 +19,26 @@ _REMEDY = (
     "Install a C++17 compiler and Python's headers, then run `make core` or `pip install .` in the "
     "project's folder, or reinstall the package. `pip install -v` shows why a build fails."
 )
+# A second load would lack the core's classes. A fork waits, so that no child inherits a held lock.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def source_hash() -> str | None:
-    """A hash of the C++ beside this package, whatever its line ends, if it is there."""
-    if not (SOURCES / "bindings.hpp").is_file():
+    """A hash of the C++ beside this package and of its flags, whatever the line ends."""
+    setup = SOURCES.with_name("setup.py")
+    if not ((SOURCES / "bindings.hpp").is_file() and setup.is_file()):
         return None
     digest = hashlib.sha256()
-    for path in sorted(SOURCES.rglob("[!.]*.[ch]pp"), key=Path.as_posix):
+    for path in (setup, *sorted(SOURCES.rglob("[!.]*.[ch]pp"), key=Path.as_posix)):
         digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()
 
 
-def _find() -> Path | None:
+def find() -> Path | None:
     """A build of exactly these sources. A clone may use that of an installed copy."""
     wanted = source_hash()
     installed = [Path(entry, _PACKAGE.name) for entry in sys.path] if wanted else []
@@ -42,7 +50,7 @@ def _find() -> Path | None:
 
 
 def _import() -> ModuleType:
-    spec = (path := _find()) and spec_from_file_location("benchmark_ngm._core", path)
+    spec = (path := find()) and spec_from_file_location("benchmark_ngm._core", path)
     if not (spec and spec.loader):
         raise ImportError("it has not been built from these sources")
     module = module_from_spec(spec)
@@ -50,9 +58,14 @@ def _import() -> ModuleType:
     return module
 
 
-@cache
 def load() -> ModuleType | None:
     """The core, or None where NumPy must do its work."""
+    with _lock:
+        return _load_once()
+
+
+@cache
+def _load_once() -> ModuleType | None:
     if choice := os.environ.get("NGM_KERNELS"):
         check_choice("NGM_KERNELS", choice, ("native", "numpy"))
     if choice == "numpy":
@@ -63,7 +76,7 @@ def load() -> ModuleType | None:
         cause = f"benchmark_ngm's compiled core cannot be used: {error}."
     if choice == "native":
         raise InputError(f"NGM_KERNELS=native, but {cause} {_REMEDY}")
-    warnings.warn(f"{cause} NumPy gives the same results, slowly. {_REMEDY}", stacklevel=2)
+    warnings.warn(f"{cause} NumPy gives the same results, slowly. {_REMEDY}", stacklevel=3)
     return None
 
 
