@@ -1,43 +1,86 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# A build holds a hash of its sources, so no file's date decides whether it is fresh.
+IS_BUILT := $(BIN)/python -c 'from benchmark_ngm import core; exit(not core.find())'
+BUILD := $(BIN)/python setup.py --quiet build_ext --inplace
 # A file's tests share runs, so they stay in one process.
 PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 RUN := outputs/quickstart-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: run install lint quick test bench
+WARNINGS := -std=c++17 -Wall -Wextra -Werror
+HEADERS = $(shell $(BIN)/python -c 'import nanobind, sysconfig; \
+	print("-isystem", nanobind.include_dir(), "-isystem", sysconfig.get_path("include"))')
+CHECK := $(WARNINGS) -pthread -Icore core/team.cpp
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+ARM_CXX ?= aarch64-linux-gnu-g++
 
-run: .venv/core
+.PHONY: run install core lint quick test bench sanitize sanitize-memory sanitize-threads aarch64
+.NOTPARALLEL:
+
+# Without a compiler the build only warns, and NumPy does the core's work.
+run: .venv/library
+	@$(IS_BUILT) || $(BUILD)
 	@mkdir -p outputs
 	@echo "Running configs/quickstart.yml. Its progress is in $(RUN).log."
 	@$(BIN)/benchopt run . --config configs/quickstart.yml --no-plot --output $(RUN).parquet > $(RUN).log
 	@$(BIN)/benchmark-ngm report $(RUN).parquet
 
-install: .venv/extras
+install: .venv/extras core
+
+core: .venv/library
+	@$(IS_BUILT) || NGM_KERNELS=native $(BUILD)
 
 lint: .venv/extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror core/*.?pp core/*/*.?pp tests/core/*.?pp
+	$(CXX) -fsyntax-only $(WARNINGS) $(HEADERS) -DNGM_SOURCE_HASH='""' core/*.cpp
 
-quick: .venv/extras
+quick: install
 	$(PYTEST) -m "not slow" $(addprefix --ignore tests/test_,card.py torch.py triton.py)
 
 # benchopt test starts the first python on the PATH, so it needs the environment activated.
-test: lint
+test: install lint
 	$(PYTEST)
 	. $(BIN)/activate && benchopt test . --skip-env -q
 
-bench: .venv/extras
+bench: install
 	$(BIN)/python -m benchmark_ngm.bench.race $(ARGS)
+
+sanitize: sanitize-memory sanitize-threads
+
+# This build goes into a copy of the package, where nothing else can find it. Python was not built
+# with the sanitizer, so its library is preloaded, and what Python leaks is not reported.
+sanitize-memory: .venv/extras
+	rm -rf build/sanitize
+	NGM_KERNELS=native NGM_CXXFLAGS='-O1 -g1 $(SANITIZERS)' \
+		$(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize
+	NGM_KERNELS=native PYTHONPATH=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		$(BIN)/pytest -q --capture=sys $(addprefix tests/test_,kernels.py row_loops.py scanner.py)
+
+sanitize-threads:
+	@mkdir -p build
+	for part in team kernels; do \
+		$(CXX) -O1 -g1 -fsanitize=thread $(CHECK) tests/core/check_$$part.cpp -o build/check && \
+		build/check || exit; done
+
+aarch64:
+	@mkdir -p build
+	for part in team kernels; do \
+		$(ARM_CXX) -O3 -Wno-psabi -static $(CHECK) tests/core/check_$$part.cpp -o build/check && \
+		qemu-aarch64 build/check || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/core: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+# pip builds the core as it installs. The tools stay, so that a later build needs no network.
+.venv/library: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) setuptools nanobind --editable .
 	touch $@
 
 .venv/extras: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[torch,peers,cluster,dev]'
-	touch .venv/core $@
+	$(INSTALL) --editable '.[torch,peers,cluster,dev]'
+	touch .venv/library $@

@@ -1,7 +1,7 @@
 """Builds the compiled core. All else is in pyproject.toml.
 
 The core is optional, so that an installation succeeds without a compiler. NGM_KERNELS=native makes
-a failed build an error.
+a failed build an error. NGM_CXXFLAGS adds flags for the compiler and the linker, after ours.
 """
 
 import os
@@ -21,6 +21,7 @@ NANOBIND = Path(nanobind.include_dir()).parent
 RUNTIME = NANOBIND / "src" / "nb_combined.cpp"
 # Nothing here changes what a result means: no sum is reordered, and NaN stays NaN.
 FLAGS = "-std=c++17 -O3 -g0 -fvisibility=hidden -ffp-contract=fast -fno-math-errno -fno-wrapv"
+MORE_FLAGS = ["-pthread", *os.environ.get("NGM_CXXFLAGS", "").split()]
 
 
 class ParallelBuild(build_ext):
@@ -49,8 +50,8 @@ core = Extension(
     sorted(path.as_posix() for path in Path("core").glob("*.cpp")),
     include_dirs=[str(NANOBIND / "include"), str(NANOBIND / "ext" / "robin_map" / "include")],
     define_macros=[("NGM_SOURCE_HASH", f'"{source_hash()}"')],
-    extra_compile_args=[*FLAGS.split(), "-pthread"],
-    extra_link_args=["-pthread"],
+    extra_compile_args=[*FLAGS.split(), *MORE_FLAGS],
+    extra_link_args=MORE_FLAGS,
     language="c++",
     optional=os.environ.get("NGM_KERNELS") != "native",
 )

@@ -17,6 +17,7 @@ _LIBRARIES = (
 )
 # These only read results, so an edit to them reruns nothing.
 _READERS = ("analysis", "leaderboard", "bench", "api", "cli.py", "layout.py")
+_TEMPLATE = "template"  # Only a wheel has these copies of the plugins, and they are never run.
 
 
 def source_hash(*paths: Path) -> str:
@@ -31,7 +32,8 @@ def source_hash(*paths: Path) -> str:
 @cache
 def code_hash() -> str:
     """A hash of all in this package that can change a result, and of the core if that runs."""
-    parts = (path for path in sorted(PACKAGE.glob("[!._]*")) if path.name not in _READERS)
+    found = (path for path in PACKAGE.glob("[!.]*") if path.suffix == ".py" or path.is_dir())
+    parts = sorted(path for path in found if path.name not in (*_READERS, _TEMPLATE))
     return hashlib.sha256((source_hash(*parts) + core.identity()).encode()).hexdigest()[:16]
 
 

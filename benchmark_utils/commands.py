@@ -1,5 +1,6 @@
 """Mending the benchopt command that is running. benchopt has no hook for any of this."""
 
+import os
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,8 +9,9 @@ from typing import Any
 import click
 
 _ALSO_ARCHIVED = (
-    "benchmark_ngm", "configs", "docs", "plots", "test_config.py",
-    "LICENSE", "Makefile", "constraints.txt", "pyproject.toml",
+    "benchmark_ngm/__init__.py", "benchmark_ngm/[!_]*",  # A built core serves only its own machine.
+    "configs", "core", "docs", "plots", "test_config.py",
+    "LICENSE", "MANIFEST.in", "Makefile", "constraints.txt", "pyproject.toml", "setup.py",
 )  # fmt: skip
 # benchopt's site has only its built-in plots, since `publish` uploads nothing from plots/.
 _SITE_VIEWS = {
@@ -31,7 +33,11 @@ def mend_running_command() -> None:
         return
     for pattern in context.params.get("dataset") or context.params.get("dataset_names") or ():
         _check_pattern(pattern)
-    if context.command.name == "archive":
+    if context.command.name in ("run", "prepare"):
+        _choose_kernels()
+    elif context.command.name == "install":
+        _install_core_too()
+    elif context.command.name == "archive":
         from benchopt.cli.helpers import ARCHIVE_ELEMENTS
 
         ARCHIVE_ELEMENTS.extend(name for name in _ALSO_ARCHIVED if name not in ARCHIVE_ELEMENTS)
@@ -41,6 +47,46 @@ def mend_running_command() -> None:
         benchmark, folder = get_running_benchmark(), context.with_resource(TemporaryDirectory())
         chosen = benchmark.get_result_files
         benchmark.get_result_files = lambda names: [_for_site(chosen(names)[0], Path(folder))]
+
+
+def _choose_kernels() -> None:
+    """Warn of a missing core here, and spare each worker from doing so again."""
+    from benchmark_ngm import core
+    from benchmark_ngm.errors import InputError
+
+    try:
+        if not core.load():
+            os.environ["NGM_KERNELS"] = "numpy"
+    except InputError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _install_core_too() -> None:
+    """A clone asks pip to install it, which builds the core.
+
+    The objective cannot ask, because benchopt replaces a plugin that it cannot import yet.
+    """
+    from benchopt.benchmark import get_running_benchmark
+
+    benchmark, folder = get_running_benchmark(), Path(__file__).resolve().parents[1]
+    if not (folder / "benchmark_ngm" / "core.py").is_file():
+        return
+    from benchmark_ngm import core
+
+    load = benchmark.get_benchmark_objective
+
+    def objective_with_core() -> type:
+        objective = load()
+
+        def collect(env_name: str | None = None, force: bool = False) -> tuple[Any, ...]:
+            requirements, *rest = objective.collect(env_name=env_name, force=force)
+            if force or env_name or not core.find():
+                requirements = [*requirements, f"pip::-e {folder.as_uri()}"]
+            return requirements, *rest
+
+        return type(objective)(objective.__name__, (objective,), {"collect": staticmethod(collect)})
+
+    benchmark.get_benchmark_objective = objective_with_core
 
 
 def _check_pattern(pattern: str) -> None:
