@@ -25,7 +25,7 @@ ABOUT = ("project_version", "project_commit", "library_versions", "solver_hash",
 _HARDWARE = ["system-processor", "system-cpus", "system-ram (GB)", "platform", "threads", "device"]
 _NAMES = ["dataset_name", "objective_name", "solver_name", "base_seed", "idx_rep"]
 _NEEDED = [*_NAMES, "results_format", "time", "stop_val", *(f"objective_{m}" for m in METRICS)]
-_NOTES = ("threads", "device", "file_solver", "plan", "data_notes")
+_NOTES = ("threads", "device", "file_solver", "plan", "kernels", "data_notes")
 _REFERENCE = ["optimum_low", "optimum_high", "initial_value"]
 # Format 1 lacks the later ones, and a solver with its own stopping criterion the first two.
 _ABSENT = {

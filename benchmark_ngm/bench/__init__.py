@@ -6,11 +6,22 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import click
+
+from benchmark_ngm import core
+from benchmark_ngm.errors import InputError
 from benchmark_ngm.provenance import library_versions
 from benchmark_ngm.threads import thread_count
 
 TARGET = 1e-8
 PAPER_SHAPES = ("rcv1", "news20", "susy", "kdd")
+
+
+def require_core() -> None:
+    try:
+        core.require_core("A race")
+    except InputError as error:
+        raise click.ClickException(str(error)) from None
 
 
 def median_seconds(work: Callable[[], object], repeats: int = 7) -> float:

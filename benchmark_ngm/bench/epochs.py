@@ -45,13 +45,11 @@ def main(fraction: float) -> None:
         for shape, share in SHAPES.items():
             train = load_simulated(shape, share).train
             saga = partial(ours, "saga", train, 1 / len(train.y))
-            saga(0)
             works = (partial(saga, EPOCHS), partial(scikit_learns, train))
             own, other = (median_seconds(work, 3) / EPOCHS for work in works)
             print_row(shape, f"{len(train.y):,}", ms(own), ms(other), f"{other / own:.1f}×")
 
         train = load_simulated("kdd", fraction).train
-        ours("ggn_score", train, 0.01, 0)
         start = time.perf_counter()
         ours("ggn_score", train, 0.01, 1)
         seconds = time.perf_counter() - start

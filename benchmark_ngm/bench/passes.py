@@ -6,12 +6,12 @@ from functools import partial
 import click
 import numpy as np
 
-from benchmark_ngm.backends import Backend
+from benchmark_ngm.backends import Backend, Blocks
 from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.bench import PAPER_SHAPES, median_seconds, ms, print_machine, print_row
 from benchmark_ngm.data.arrays import Split, arrays_of
 from benchmark_ngm.data.simulated import simulate
-from benchmark_ngm.problem.labels import Labels
+from benchmark_ngm.problem import Problem
 from benchmark_ngm.threads import blas_threads
 
 HEADER = ("Shape", "Data (MB)", "Floor (ms)", "Gradient", "Product", "Loss", "X v", "Xᵀr")
@@ -36,11 +36,11 @@ def pass_row(shape: str, train: Split, backend: Backend, bytes_per_second: float
     size = sum(array.nbytes for array in arrays_of(train.X, train.y).values())
     floor, rows, rng = size / bytes_per_second, backend.take(None), np.random.default_rng(0)
     v, w = (backend.send(rng.random(length) / 10) for length in train.X.shape[::-1])
-    labels = Labels.logistic(backend, backend.y)
+    targets = Problem(backend, 1.0).labels.packed
     passes = (
-        partial(rows.gradient, labels, v, 1.0, 1.0),
-        partial(rows.product, w, v, 1.0),
-        partial(rows.losses, labels, v),
+        partial(rows.gradient, targets, v, 1.0),
+        partial(rows.product, Blocks(w), v, 1.0),
+        partial(rows.losses, targets, v),
         partial(rows.margins, v),
         partial(rows.transposed, w, 1.0, 1.0, v),
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from benchmark_ngm.bench import ms, print_machine, print_row, summary
+from benchmark_ngm.bench import ms, print_machine, print_row, require_core, summary
 from benchmark_ngm.bench.entrants import peer_option, peers
 from benchmark_ngm.bench.tasks import (
     SIMULATED,
@@ -61,6 +61,7 @@ def main(
     chosen: tuple[str, ...],
     repeats: int,
 ) -> None:
+    require_core()
     print_machine()
     print_row("Data", "ν", "Fastest library (threads)", "Its time (ms)", "ARNGM tuned (ms)",
               "Ratio", header=True)  # fmt: skip

@@ -28,7 +28,6 @@ METHODS: dict[str, tuple[Callable[..., Iterator[Iterate]], Any]] = {
 def seconds_per_epoch(name: str, shape: str, fraction: float, nu: float | None) -> float:
     """Over 10 epochs, or as much of them as fits in 15 seconds. nu=None is 1/N."""
     train, (method, options) = load_simulated(shape, fraction).train, METHODS[name]
-    cpu_backend(train.X[:64], train.y[:64]).warm_up()
     problem = Problem(cpu_backend(train.X, train.y), nu or 1 / len(train.y))
     with blas_threads():
         start = time.perf_counter()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from benchmark_ngm.bench import ms, print_machine, print_row, summary
+from benchmark_ngm.bench import ms, print_machine, print_row, require_core, summary
 from benchmark_ngm.bench.entrants import ours, peer_option, peers
 from benchmark_ngm.bench.tasks import Task, data_option, dataset_for, label_of, load, nu_option
 from benchmark_ngm.bench.timing import fastest, final, heat
@@ -50,6 +50,7 @@ def compare(task: Task, chosen: tuple[str, ...]) -> list[float]:
 def main(
     names: tuple[str, ...], data: Path | None, nus: tuple[str, ...], chosen: tuple[str, ...]
 ) -> None:
+    require_core()
     print_machine()
     for title, group in ({"Chosen sets": names} if names else GROUPS).items():
         print(f"{title}. Times are in ms.\n")

@@ -10,6 +10,7 @@ import yaml
 from benchmark_ngm.analysis.labels import solver_label
 from benchmark_ngm.analysis.names import canonical_name
 from benchmark_ngm.analysis.runs import Run
+from benchmark_ngm.core import require_core
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.leaderboard.running import Enough, run_task, solver_of
 from benchmark_ngm.leaderboard.submission import Credit, Submission, validated
@@ -31,6 +32,7 @@ def one_solver(benchmark: Path, pattern: str) -> str:
 
 def record(benchmark: Path, suite: Suite, solvers: list[str], say: Say) -> list[Run]:
     """All solvers take a task in turn, so that a drift in the machine's speed meets them alike."""
+    require_core("An entry")
     runs = []
     for index, task in enumerate(suite.tasks):
         say(f"[{index + 1}/{len(suite.tasks)}] {suite.label(index)}")

@@ -57,6 +57,11 @@ def choose_solver(runs: list[Run], wanted: str | None = None) -> str:
 
 def prepare(runs: list[Run], suite: Suite, solver: str, name: str, credit: Credit) -> Submission:
     chosen = _choose_runs(runs, suite, solver)
+    if any(run.about["kernels"] == "numpy" for run in chosen.values()):
+        raise InputError(
+            "These results come from the NumPy back end, whose times are not ours. "
+            "Run the suite again with the compiled core: see docs/installing.md."
+        )
     own = [run for (baseline, _, _), run in chosen.items() if not baseline]
     if len({run.series.machine for run in chosen.values()}) > 1:
         raise InputError("The solver and its baseline must run on one machine, with equal threads.")
