@@ -7,8 +7,8 @@ from benchopt.cli.main import run
 from support import ROOT
 
 from benchmark_ngm.analysis.labels import DEFAULTS, short_name, split_name
+from benchmark_ngm.analysis.planned import planned_runs
 from benchmark_ngm.leaderboard.suite import BASELINE, SEEDS, all_suites
-from benchmark_ngm.plugin.driving import planned_runs
 
 CONFIGS = ROOT / "configs"
 

@@ -15,13 +15,13 @@ from benchmark_ngm.analysis.charts import curve_charts, profile_charts
 from benchmark_ngm.analysis.labels import task_labels
 from benchmark_ngm.analysis.latex import escaped, latex
 from benchmark_ngm.analysis.names import OBJECTIVE
+from benchmark_ngm.analysis.planned import planned_runs
 from benchmark_ngm.analysis.runs import Series, Task
 from benchmark_ngm.analysis.scores import scores_of
 from benchmark_ngm.analysis.sheets import Entry, sheets_of
 from benchmark_ngm.analysis.styles import style_of, styles_of
 from benchmark_ngm.analysis.view import Choices, view_of
 from benchmark_ngm.errors import InputError
-from benchmark_ngm.plugin.driving import planned_runs
 
 
 def view(*tables, **choices):

@@ -93,11 +93,11 @@ def report(
         raise InputError("Give --best or --best-overall, not both.")
     chosen |= {"targets": list(map(_target, targets)), "width": _inches(width)}
 
+    from benchmark_ngm.analysis.planned import planned_runs
     from benchmark_ngm.analysis.report import write_report
     from benchmark_ngm.analysis.runs import read_runs
     from benchmark_ngm.analysis.troubles import read_left_out
     from benchmark_ngm.analysis.view import Choices, view_of
-    from benchmark_ngm.plugin.driving import planned_runs
 
     choices = Choices(best="each" if best else "overall" if best_overall else "", **chosen)
     view = view_of(read_runs(results), choices)

@@ -12,7 +12,6 @@ import yaml
 from benchopt.benchmark import Benchmark, _list_parametrized_classes
 from benchopt.runner import run_benchmark
 
-from benchmark_ngm.analysis.names import canonical_name
 from benchmark_ngm.errors import InputError
 
 
@@ -45,7 +44,7 @@ def run_quietly(
         return pd.read_parquet(path)
 
 
-def planned_runs(config: Path) -> list[tuple[str, str, str, int]]:
+def configured_runs(config: Path) -> list[tuple[str, str, str, int]]:
     """The dataset, objective, solver and repetition of each run that a config asks for."""
     folders = [*config.resolve().parents, Path.cwd()]
     benchmark = Benchmark(next((f for f in folders if (f / "objective.py").is_file()), folders[-1]))
@@ -59,8 +58,7 @@ def planned_runs(config: Path) -> list[tuple[str, str, str, int]]:
         benchmark.check_solver_patterns(settings.get("solver")),
     )
     datasets, objectives, solvers = (
-        [canonical_name(str(plugin)) for plugin, _ in _list_parametrized_classes(*classes)]
-        for classes in selected
+        [str(plugin) for plugin, _ in _list_parametrized_classes(*classes)] for classes in selected
     )
     repetitions = settings.get("n-repetitions") or settings.get("n_repetitions") or 1
     return list(product(datasets, objectives, solvers, range(repetitions)))
