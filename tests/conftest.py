@@ -46,9 +46,10 @@ def real_data():
 def make_clone(tmp_path_factory):
     def make():
         folder = tmp_path_factory.mktemp("benchmark") / "a clone"
-        for name in ("benchmark_ngm", "benchmark_utils", "configs", "datasets", "plots", "solvers"):
+        plugins = ("benchmark_utils", "configs", "datasets", "plots", "solvers")
+        for name in ("benchmark_ngm", "core", *plugins):
             shutil.copytree(ROOT / name, folder / name)
-        for name in ("objective.py", "config.yml"):
+        for name in ("objective.py", "config.yml", "setup.py"):
             shutil.copy2(ROOT / name, folder)
         return folder
 
@@ -65,6 +66,7 @@ def clone(make_clone):
 def browser():
     playwright = pytest.importorskip("playwright.sync_api")
     if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs chromium or google-chrome on the PATH")
+        missing = pytest.fail if "NGM_TEST_INSTALL" in os.environ else pytest.skip
+        missing("needs chromium or google-chrome on the PATH")
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])

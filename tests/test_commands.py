@@ -19,6 +19,7 @@ from benchopt.results.parquet import get_metadata, to_parquet
 from click.testing import CliRunner
 from support import ROOT, command
 
+from benchmark_ngm import core
 from benchmark_ngm.plugin import installing
 
 
@@ -31,6 +32,7 @@ def invoke(*words):
 def requested(monkeypatch):
     """What `benchopt install` asks conda for."""
     asked = set()
+    monkeypatch.setattr(core, "find", lambda: "a build")
     monkeypatch.setattr("benchopt.cli.main.list_conda_envs", lambda: ("mine", ["mine"]))
     monkeypatch.setattr("benchopt.benchmark.install_in_conda_env", lambda *p, **_: asked.update(p))
     return asked
@@ -68,6 +70,14 @@ def test_install_notices_a_dependency_that_is_imported_late(requested, monkeypat
     assert any("xxhash" in line for line in requested)
 
 
+def test_install_has_pip_build_a_core_that_is_missing(requested, monkeypatch):
+    invoke("install", ROOT, "--yes", "--minimal")
+    assert requested == set()
+    monkeypatch.setattr(core, "find", lambda: None)
+    invoke("install", ROOT, "--yes", "--minimal")
+    assert requested == {f"pip::-e {ROOT.as_uri()}"}
+
+
 def test_the_objective_requires_all_that_benchopt_does_not_bring():
     def name_of(line):
         return re.match(r"[\w-]+", line)[0].lower()
@@ -84,11 +94,13 @@ def test_the_objective_requires_all_that_benchopt_does_not_bring():
 
 @pytest.mark.slow
 def test_install_can_start_before_any_dependency_is_there():
-    hide = "import sys; sys.modules.update(dict.fromkeys(['numba', 'sklearn', 'pydantic', 'tqdm']))"
+    hide = (
+        "import sys; sys.modules.update(dict.fromkeys(['xxhash', 'sklearn', 'pydantic', 'tqdm']))"
+    )
     read = "from benchopt.benchmark import Benchmark; b = Benchmark('.')"
     show = "print(b.get_benchmark_objective().requirements, [s.name for s in b.get_solvers()])"
     process = command("timeit", "-n1", "-r1", hide, read, show, cwd=ROOT)
-    assert "numba" in process.stdout
+    assert "xxhash" in process.stdout
     assert "LIBLINEAR" in process.stdout
 
 
@@ -104,7 +116,7 @@ def test_an_archive_runs_on_its_own(clone, tmp_path, monkeypatch):
         paths = (path.relative_to(root) for path in root.rglob("*"))
         return {path for path in paths if "__pycache__" not in path.parts}
 
-    assert files(folder) == files(clone)
+    assert files(folder) == {path for path in files(clone) if path.suffix != ".so"}
     (folder / "datasets" / "origin.py").write_text("import benchmark_ngm as m; print(m.__file__)")
     words = (
         "run",
@@ -117,7 +129,9 @@ def test_an_archive_runs_on_its_own(clone, tmp_path, monkeypatch):
         2,
         "--no-plot",
     )
-    process = command("benchopt", *words, cwd=tmp_path)
+    # It has the sources of the installed core, and so it may run that.
+    process = command("benchopt", *words, cwd=tmp_path, env={"PYTHONPATH": str(ROOT)})
+    assert "make core" not in process.stdout
     assert process.returncode == 0, process.stdout
     assert str(folder / "benchmark_ngm") in process.stdout
 

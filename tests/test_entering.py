@@ -79,6 +79,18 @@ def submit(results, folder, *words):
     return cli("submit", results, "--suite", "small", "--submissions", folder, *words)
 
 
+def test_numpys_results_are_refused_and_those_of_earlier_releases_are_not(results, tmp_path):
+    table = pd.read_parquet(results)
+    assert set(table.kernels) == {"native"}
+    table.assign(kernels="numpy").to_parquet(path := tmp_path / "results.parquet")
+    outcome = submit(path, tmp_path / "all")
+    assert outcome.exit_code == 1
+    assert "from the NumPy back end" in outcome.output
+    for older in (table.assign(kernels=""), table.drop(columns="kernels")):
+        older.to_parquet(path)
+        assert submit(path, tmp_path / "all", "--overwrite").exit_code == 0
+
+
 def test_honest_entries_pass_a_rerun_even_after_git_changed_their_line_ends(benchmark, board):
     for path in board.glob("*/*"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))

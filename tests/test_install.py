@@ -9,20 +9,24 @@ import subprocess
 import sys
 import tarfile
 import tomllib
+from importlib import metadata
+from importlib.util import find_spec
 
-import pandas as pd
 import pytest
 from benchopt.benchmark import Benchmark
-from support import ROOT, cli, command
+from cores import needs_core
+from support import ROOT, benchopt_run, cli, command
 
 from benchmark_ngm.plugin.driving import run_quietly
+from benchmark_ngm.provenance import code_hash
 
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PLUGINS = ("objective.py", "benchmark_utils", "datasets", "plots", "solvers")
 
 
 def files_of(folder):
-    paths = (path for path in folder.rglob("*") if "__pycache__" not in path.parts)
+    """Apart from what is compiled."""
+    paths = (path for path in folder.rglob("*") if path.suffix not in (".pyc", ".so"))
     return {path.relative_to(folder): path.read_bytes() for path in paths if path.is_file()}
 
 
@@ -46,9 +50,9 @@ def test_the_dependencies_are_what_the_code_imports():
     optional = modules(
         line for extra in project["optional-dependencies"].values() for line in extra
     )
-    brought = {"llvmlite", "triton"}  # Numba and Torch pin their own.
     optional |= {"cuml", "cupy", "cupyx"}  # A peer on the GPU, whose build depends on the CUDA.
-    assert imported - optional - brought == modules(project["dependencies"])
+    optional |= {"transformers"}  # It prepares one data set of a race, once.
+    assert imported - optional == modules(project["dependencies"])
 
 
 def test_a_wheel_would_carry_every_file_of_the_library():
@@ -63,11 +67,15 @@ def test_a_wheel_would_carry_every_file_of_the_library():
 
 
 @pytest.mark.slow
-def test_a_folder_laid_out_by_the_first_release_still_runs(tmp_path):
-    """`init` keeps its files after an upgrade."""
-    archive = subprocess.run(
-        ["git", "-C", ROOT, "archive", "33af225", *PLUGINS], capture_output=True
+@pytest.mark.parametrize("release", ["33af225", "94829e2"])
+def test_a_folder_laid_out_by_an_earlier_release_still_runs(release, tmp_path, monkeypatch):
+    """`init` keeps its files after an upgrade. Its objective asks for Numba, which may be gone."""
+    monkeypatch.setitem(sys.modules, "numba", None)
+    installed = metadata.distributions
+    monkeypatch.setattr(
+        metadata, "distributions", lambda **by: [] if by.get("name") == "numba" else installed(**by)
     )
+    archive = subprocess.run(["git", "-C", ROOT, "archive", release, *PLUGINS], capture_output=True)
     if archive.returncode:
         pytest.skip("needs the repository's history")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
@@ -76,8 +84,12 @@ def test_a_folder_laid_out_by_the_first_release_still_runs(tmp_path):
     for plugin in (*old.get_solvers(), *old.get_datasets()):
         assert plugin.is_installed(raise_on_not_installed=True)
     assert set(old.get_plot_names()) > {"objective_curve", "bar_chart", "boxplot"}
-    results = run_quietly(tmp_path, "Simulated[fraction=0.1]", "*", ["ARNGM-NumPy", "L-BFGS"])
-    assert results.groupby("solver_name").objective_gap.min().lt(1e-10).tolist() == [True, True]
+    solvers = ["ARNGM-NumPy", "L-BFGS"] + ["ARNGM-Torch-CUDA[device=cpu]"] * bool(
+        find_spec("torch")
+    )
+    results = run_quietly(tmp_path, "Simulated[fraction=0.1]", "*", solvers)
+    reached = results.groupby("solver_name").objective_gap.min() < 1e-10
+    assert reached.tolist() == [True] * len(solvers)
 
 
 def test_init_keeps_the_users_files(tmp_path):
@@ -88,56 +100,66 @@ def test_init_keeps_the_users_files(tmp_path):
     assert "Wrote 0 files" in cli("init", tmp_path).output
 
 
-@pytest.mark.slow
-@pytest.mark.skipif("NGM_TEST_INSTALL" not in os.environ, reason="needs NGM_TEST_INSTALL and PyPI")
-def test_a_wheel_a_git_url_and_a_plain_clone_all_run(clone, tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    python = tmp_path / "env" / "bin" / "python"
-
-    def run(*words, python=python):
-        process = command(*words, cwd=tmp_path, python=python)
-        assert process.returncode == 0, process.stdout[-3000:]
-
-    def quickstart(folder, *more):
-        config = folder / "configs" / "quickstart.yml"
-        run("benchopt", "run", folder, "--config", config, "--no-display", "--output", "out", *more)
-        results = pd.read_parquet(folder / "outputs" / "out.parquet")
-        assert results.solver_name.nunique() == 6
-        assert results.objective_grad_norm.min() <= 1e-12
-        return results
-
-    def install(source, name):
-        """Returns the installed library, and what `init` lays out from it."""
-        run("pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source)
-        subprocess.run([python.with_name("benchmark-ngm"), "init", tmp_path / name], check=True)
-        return files_of(library), files_of(tmp_path / name)
-
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "test_config.py"):
+@pytest.fixture
+def repository(clone):
+    """A clone with no build in it."""
+    for name in ("pyproject.toml", "MANIFEST.in", "README.md", "LICENSE", "test_config.py"):
         shutil.copy(ROOT / name, clone)
-    git = ["git", "-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for build in clone.glob("benchmark_ngm/*.so"):
+        build.unlink()
+    return clone
+
+
+def run(*words, cwd, **env):
+    process = command(*words, cwd=cwd, env=env)
+    assert process.returncode == 0, process.stdout[-3000:]
+    return process.stdout
+
+
+def install(source, site, **env):
+    """Into a folder of its own, with this environment's dependencies and build tools."""
+    words = "--no-deps", "--no-build-isolation", "--no-index", "--no-compile", "--no-cache-dir"
+    run("pip", "install", *words, "--target", site, source, cwd=site.parent, **env)
+
+
+@needs_core
+def test_an_sdist_builds_the_core_and_a_clone_of_the_same_sources_finds_it(repository, tmp_path):
+    site, folder = tmp_path / "site", tmp_path / "mine"
+    env = {"PYTHONPATH": str(site), "NGM_KERNELS": "native"}
+    # This makes the wheel from the sdist. Optimising would only take longer.
+    words = "build", "--no-isolation", "--outdir", "dist", repository
+    run(*words, cwd=tmp_path, NGM_KERNELS="native", NGM_CXXFLAGS="-O0")
+    install(*tmp_path.glob("dist/*.whl"), site)
+    ours, installed = files_of(repository / "benchmark_ngm"), files_of(site / "benchmark_ngm")
+    assert {name: installed.get(name) for name in ours} == ours
+    subprocess.run(
+        [site / "bin" / "benchmark-ngm", "init", folder], env=os.environ | env, check=True
+    )
+    assert files_of(folder).items() <= files_of(repository).items()
+
+    config = folder / "configs" / "quickstart.yml"
+    results, process = benchopt_run(folder, "--config", config, env=env)
+    assert results.solver_name.nunique() == 6, process.stdout
+    assert results.objective_grad_norm.min() <= 1e-12
+    words = site / "bin" / "benchmark-ngm", "report", process.output, "-o", "report"
+    subprocess.run(words, cwd=tmp_path, env=os.environ | env, check=True)
+
+    in_clone, process = benchopt_run(repository, "-d", "Bundled", "-s", "L-BFGS", env=env)
+    assert set(in_clone.kernels) == set(results.kernels) - {""} == {"native"}, process.stdout
+    assert {*in_clone.code_hash, *results.code_hash} == {code_hash()}
+
+
+def test_a_git_url_installs_with_no_compiler_and_runs_on_numpy(repository, tmp_path):
+    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test"]):
         subprocess.run([*git, *words], check=True)
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-    run("venv", "env", python=sys.executable)
-    run("build", "--outdir", "dist", clone, python=sys.executable)
-
-    (site_packages,) = (tmp_path / "env" / "lib").glob("*/site-packages")
-    library = site_packages / "benchmark_ngm"
-
-    from_wheel = install(*(tmp_path / "dist").glob("*.whl"), "wheel")
-    ours = files_of(clone / "benchmark_ngm")
-    assert {name: from_wheel[0].get(name) for name in ours} == ours
-    # The same files, but with the dates and the compiled kernels that spare Numba its work.
-    shutil.copytree(clone / "benchmark_ngm", library, dirs_exist_ok=True)
-    quickstart(tmp_path / "wheel")
-    words = ["report", "wheel/outputs/out.parquet", "-o", "report"]
-    subprocess.run([python.with_name("benchmark-ngm"), *words], cwd=tmp_path, check=True)
-    run("pip", "uninstall", "--yes", "benchmark_ngm")
-
-    assert install(f"git+{clone.as_uri()}", "git") == from_wheel
-    show = "from benchmark_ngm.provenance import commit; print(commit())"
-    assert subprocess.check_output([python, "-Ic", show], text=True).strip() == commit
-    run("pip", "uninstall", "--yes", "benchmark_ngm")
-    shutil.rmtree(library, ignore_errors=True)
-
-    assert set(quickstart(clone, "-j", 2).project_commit) == {commit}
+    site, absent = tmp_path / "site", str(tmp_path / "no-compiler")
+    install(f"git+{repository.as_uri()}", site, CC=absent, CXX=absent, NGM_KERNELS="")
+    (tmp_path / "fit.py").write_text(
+        "from benchmark_ngm import minimize, provenance\n"
+        "print(minimize([[1.0], [-1.0]], [0, 1]).kernels, provenance.commit())"
+    )
+    printed = run("fit", cwd=tmp_path, PYTHONPATH=str(site), NGM_KERNELS="")
+    assert printed.split()[-2:] == ["numpy", commit]
+    assert "Install a C++17 compiler" in printed

@@ -50,7 +50,7 @@ CALLS = {
 @pytest.mark.parametrize("layout", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("name", CALLS)
 def test_a_fit_frees_its_data_without_the_collector(name, layout):
-    CALLS[name](layout(X))  # A first call may import or compile.
+    CALLS[name](layout(X))  # A first call may import.
     gc.disable()
     try:
         given = layout(X)

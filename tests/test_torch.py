@@ -4,15 +4,17 @@ from itertools import islice, product
 
 import numpy as np
 import pytest
-from backend_contract import SHAPES, check_passes, check_vectors
+from backend_contract import SHAPES, check_passes, check_vectors, matrix, oracle, signs, some_rows
 from hard_data import LAYOUTS, correlated_data, hard_data
 from numpy.testing import assert_allclose
 from scipy import sparse
 from support import problem_of, random_data, sklearn_optimum, until, value_of
 
 from benchmark_ngm import costs
+from benchmark_ngm.backends import blocks
+from benchmark_ngm.data.arrays import Data
 from benchmark_ngm.errors import Unavailable
-from benchmark_ngm.linalg.cg import solve_cg
+from benchmark_ngm.linalg.cg import conjugate_gradients
 from benchmark_ngm.methods.arngm import Options, arngm
 from benchmark_ngm.methods.arngm.model import CHOICES
 from benchmark_ngm.problem import Problem
@@ -31,7 +33,8 @@ def backend_of(request, monkeypatch):
     monkeypatch.setattr(costs, "_on_card", lambda s, rows: s._replace(on_card=False).costs(rows))
 
     def make(data, dtype="float64"):
-        backend = TorchBackend(data.train.X, data.train.y, request.param, dtype, triton=False)
+        X, y = (data.train.X, data.train.y) if isinstance(data, Data) else (data, signs(data))
+        backend = TorchBackend(X, y, request.param, dtype, triton=False)
         backend.asynchronous = True  # So that the CPU takes the GPU's path through CG.
         return backend
 
@@ -40,19 +43,38 @@ def backend_of(request, monkeypatch):
         yield make
 
 
-@pytest.mark.parametrize(("subset", "bias"), [(False, False), (True, True)])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_passes_match_numpy(backend_of, shape, subset, bias, monkeypatch):
-    monkeypatch.setattr(torch_csr, "_PAIRS", 5000)  # Several chunks.
-    data = random_data(*shape)
-    backend = backend_of(data)
+@pytest.mark.parametrize("stored", [("float64", "int32"), ("float32", "int64")], ids=str)
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_passes_match_numpy(backend_of, shape, stored, monkeypatch):
+    monkeypatch.setattr(torch_csr, "_PAIRS", 20_000)  # Several chunks.
+    backend, is_wide = backend_of(X := matrix(*shape, *stored)), stored[0] == "float64"
     backend.warm_up()
-    check_passes(backend, data, subset, bias)
+    check_passes(backend, oracle(X), some_rows(X) if is_wide else None, is_wide, 1)
+    check_passes(backend, oracle(X), None if is_wide else some_rows(X), not is_wide, 3)
+
+
+@pytest.mark.parametrize("density", [None, 0.3])
+def test_centred_passes_in_float32_are_close_to_numpys(backend_of, density):
+    X, centre = matrix(203, 13, density), np.linspace(-1, 1, 13)
+    backend, reference = backend_of(X, "float32").centred(centre), oracle(X).centred(centre)
+    for outputs in (1, 3):
+        check_passes(backend, reference, some_rows(X), True, outputs, 1e-4)
 
 
 def test_vector_operations_match_numpy(backend_of):
-    data = random_data(9001, 2)
-    check_vectors(backend_of(data), data.train.y)
+    check_vectors(backend_of(np.eye(2)))
+
+
+@pytest.mark.parametrize("library", [np, torch])
+def test_eigh_takes_few_matrices_at_a_time(library, monkeypatch):
+    sizes, eigh = [], library.linalg.eigh
+    monkeypatch.setattr(library.linalg, "eigh", lambda a: sizes.append(len(a)) or eigh(a))
+    half = np.random.default_rng(0).normal(size=(33_000, 2, 2))
+    Q = blocks.Blocks.positive_part(library.asarray(half @ half.mT))
+    root = np.asarray(Q.root())
+    assert_allclose(root @ root.mT, half @ half.mT, atol=1e-12)
+    assert sum(sizes) == 2 * len(half)
+    assert max(sizes) < 20_000
 
 
 def test_a_batch_of_empty_rows(backend_of):
@@ -84,11 +106,11 @@ def test_it_follows_the_numpy_iterates(backend_of, layout, settings):
 
 
 def test_it_follows_them_through_the_block_preconditioner(backend_of, monkeypatch):
-    blocks, gram = [], TorchRows.gram
-    monkeypatch.setattr(TorchRows, "gram", lambda *a: blocks.append(a[2]) or gram(*a))
+    chosen, gram = [], TorchRows.gram
+    monkeypatch.setattr(TorchRows, "gram", lambda *a: chosen.append(a[2]) or gram(*a))
     data = hard_data("plain", "short_rows", 0, (6000, 3000, 0.002))
     assert_follows(backend_of(data), data, 4e-6, Options(), 12)
-    assert any(columns is not None for columns in blocks)
+    assert any(columns is not None for columns in chosen)
 
 
 def test_it_follows_them_through_the_sampled_preconditioners(backend_of):
@@ -112,16 +134,19 @@ def test_float32_gets_close_and_stays_there(backend_of, layout, schedule):
 def test_cg_does_not_wait_at_every_step(backend_of, monkeypatch):
     data = random_data(300, 400, 0.05)
     backend, waits = backend_of(data), []
-    problem, fetch = Problem(backend, 1.0), backend.fetch
-    with problem.uncounted():
-        curvature = problem.batch().evaluate(problem.zeros()).curvature()
+    rows, fetch, products = backend.take(None), backend.fetch, []
+
+    def multiply(v):
+        products.append(1)
+        return rows.product(blocks.Blocks(backend.zeros(300) + 1 / 1200), v, 1e-4)
+
     monkeypatch.setattr(backend, "fetch", lambda *scalars: waits.append(1) or fetch(*scalars))
     for name in ("item", "__bool__", "__float__"):
         monkeypatch.setattr(torch.Tensor, name, lambda _: pytest.fail("the host waited"))
-    _, converged = solve_cg(curvature, 1e-4, backend.zeros(400) + 1, lambda r: r, 1e-9, 999)
-    assert converged
-    assert problem.passes >= 64
-    assert len(waits) == np.log2(problem.passes)
+    g = backend.zeros(400) + 1
+    assert conjugate_gradients(backend, multiply, lambda r: r, g, 1e-9, 999).converged
+    assert len(products) >= 64
+    assert len(waits) == np.log2(len(products))
 
 
 def test_float32_is_converted_on_the_host_in_parts(backend_of, monkeypatch):
@@ -154,9 +179,9 @@ def test_no_gpu_is_refused_and_not_replaced_by_the_cpu(monkeypatch):
         TorchBackend(np.eye(2), np.ones(2), "cuda", "float64")
 
 
-@pytest.mark.parametrize(("triton", "size"), [(None, "0.444"), (True, "0.396")])
+@pytest.mark.parametrize(("triton", "size"), [(False, "0.444"), (True, "0.396")])
 def test_data_too_large_for_the_card_is_refused_with_both_sizes(monkeypatch, triton, size):
-    monkeypatch.setattr(torch_device, "find_spec", lambda _: triton)
+    monkeypatch.setattr(torch_device, "has_triton", lambda: triton)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: None)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (10**8, 10**9))

@@ -1,25 +1,32 @@
-"""Each kernel against the CPU back end: on a card if there is one, else in Triton's interpreter."""
+"""Each kernel against NumPy: on a card if there is one, else in Triton's interpreter."""
 
 import ast
 import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from backend_contract import check_passes
+from backend_contract import (
+    assert_same,
+    check_passes,
+    loss_passes,
+    matrix,
+    oracle,
+    signs,
+    some_rows,
+    targets_of,
+)
 from card import DEVICE, card_for, torch
 from numpy.testing import assert_allclose
 from scipy import sparse
 from support import ROOT, command, random_data
 
-from benchmark_ngm.backends.cpu import cpu_backend
+from benchmark_ngm.backends import Blocks, torch_device
 from benchmark_ngm.backends.torch import TorchBackend
-from benchmark_ngm.problem.labels import Labels
-from benchmark_ngm.problem.losses import LOSSES
 
 if "NGM_TEST_INSTALL" not in os.environ:  # .ci/run sets it, and must not skip these.
     pytest.importorskip("triton")
@@ -51,27 +58,20 @@ def results(backend, indices, bias, columns, scale=1.0):
     rng, send, batch = np.random.default_rng(0), backend.send, backend.take(indices, bias)
     count = backend.n_samples if indices is None else len(indices)
     v, u = map(send, scale * rng.normal(size=(2, backend.n_features + bias)))
-    w, weights = send(rng.random(count)), send(rng.random(backend.n_samples))
-    labels = Labels(backend, LOSSES["logistic"](), backend.y, weights if bias else None)
-    loss, grad, z = batch.gradient(labels, v, 0.1, 0.3)
-    fit = labels.take(indices).measure(z)
-    found = {"gradient": grad, "z": z, "residuals": fit.residuals, "bends": fit.blocks.diagonal}
-    found |= {"product": batch.product(w, v, 0.7), "diagonal": batch.diagonal(w)}
+    w = send(rng.random(count))
+    found = {"product": batch.product(Blocks(w), v, 0.7), "diagonal": batch.diagonal(w)}
     found |= {"margins": batch.margins(u), "transposed": batch.transposed(w, 0.1, 0.3, v)}
     if columns is not None:
         found["gram"] = batch.gram(w, columns)
-    totals = backend.fetch(loss, fit.total, *batch.losses(labels, v, u))
-    return {name: backend.to_numpy(each) for name, each in found.items()} | {"losses": totals}
+    found = {name: backend.to_numpy(each) for name, each in found.items()}
+    return found | loss_passes(backend, "logistic", indices, bias, scale=scale)
 
 
 def assert_as_on_the_cpu(X, dtype, indices=None, bias=False, columns=None, scale=1.0):
-    y = np.resize([1.0, -1.0, -1.0], X.shape[0])
-    card = TorchBackend(X, y, DEVICE, dtype, triton=True)
-    found = results(card, indices, bias, columns, scale)
-    assert "Torch" not in card.ran
-    for name, expected in results(cpu_backend(X, y), indices, bias, columns, scale).items():
-        error = (1e-12 if dtype == "float64" else 1e-4) * np.abs(expected).max() + 1e-100
-        assert_allclose(found[name], expected, rtol=0, atol=error, err_msg=name)
+    card = TorchBackend(X, signs(X), DEVICE, dtype, triton=True)
+    found, expected = (results(each, indices, bias, columns, scale) for each in (card, oracle(X)))
+    assert "Torch" not in card.kernels
+    assert_same(found, expected, 1e-12 if dtype == "float64" else 1e-4)
 
 
 def ragged(lengths, width, index=np.int32):
@@ -85,10 +85,11 @@ def ragged(lengths, width, index=np.int32):
     return X
 
 
-@pytest.mark.parametrize("shape", [(70, 13, None), (140, 50, 0.05)])
-def test_the_contract_of_a_back_end(shape):
-    data = random_data(*shape)
-    check_passes(card_for(data, triton=True), data, subset=True, bias=True)
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize("shape", [(40, 13, None), (70, 50, 0.05)])
+def test_the_contract_of_a_back_end(shape, outputs):
+    card = TorchBackend(X := matrix(*shape), signs(X), DEVICE, "float64", triton=True)
+    check_passes(card, oracle(X), some_rows(X), True, outputs)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -136,7 +137,7 @@ def test_extreme_margins(scale):
 @pytest.mark.parametrize("margin", [-800, -1e-9, 17, 36.5, 40, 700])
 def test_the_loss_keeps_its_digits(margin):
     card = TorchBackend(np.ones((1, 1)), np.ones(1), DEVICE, "float64", triton=True)
-    fit = Labels.logistic(card, card.y).measure(card.zeros(1) + margin)
+    fit = card.measure(targets_of(card, "logistic")._replace(values=card.y), card.zeros(1) + margin)
     assert_allclose(card.fetch(fit.total), np.logaddexp(0, -margin), rtol=1e-15)
 
 
@@ -146,7 +147,7 @@ def test_heavy_columns_are_summed_in_copies():
     X[np.arange(300), 9000 + 7 * np.arange(300)] = 2
     X[:, [5, 3 * slots + 77]], X[:200, slots + 5] = 1, 3
     card = TorchBackend(X.tocsr(), np.ones(300), DEVICE, "float64", triton=True)
-    assert card._kernels.heavy[[5, 77]].tolist() == [5, 3 * slots + 77]
+    assert card._triton.heavy[[5, 77]].tolist() == [5, 3 * slots + 77]
     assert_as_on_the_cpu(X.tocsr(), "float64", bias=True)
 
 
@@ -164,15 +165,32 @@ def test_offsets_past_two_to_the_31(tmp_path):
     for data in (dense, X):
         card = TorchBackend(data, np.ones(data.shape[0]), "cpu", "float32", triton=True)
         last, w = card.take(np.array([data.shape[0] - 1])), card.zeros(1) + 1
-        assert_allclose(last.product(w, card.zeros(4096) + 1, 0.0), 6 * row)
+        assert_allclose(last.product(Blocks(w), card.zeros(4096) + 1, 0.0), 6 * row)
         assert_allclose(last.gram(w, np.arange(3)), np.outer(row[:3], row[:3]))
 
 
 def test_what_has_no_kernel_is_left_to_torch_and_recorded():
     card = card_for(random_data(5, 4097), triton=True)
     card.take(None).margins(card.zeros(4097))
-    Labels.logistic(card, card.y).measure(card.y)
-    assert card.ran == "Triton: loss; Torch: margins"
+    card.measure(targets_of(card, "logistic"), card.y)
+    assert card.kernels == "Triton: loss; Torch: margins"
+
+
+def test_a_triton_that_cannot_build_is_told_once_and_left_out(monkeypatch):
+    def fresh():
+        return cache(torch_device.has_triton.__wrapped__)
+
+    def fail(*arguments):
+        raise RuntimeError("Failed to find C compiler")
+
+    try_launch = losses.try_launch
+    monkeypatch.setattr(losses, "try_launch", lambda _: try_launch(DEVICE))
+    assert fresh()()
+    monkeypatch.setattr(losses, "launch", fail)
+    has_triton = fresh()
+    with pytest.warns(UserWarning, match="Failed to find C compiler.*Torch's slower") as heard:
+        assert [has_triton(), has_triton()] == [False, False]
+    assert len(heard) == 1
 
 
 def test_no_python_float_reaches_a_kernel():
