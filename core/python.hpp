@@ -3,7 +3,6 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 #include <unistd.h>
 
@@ -47,20 +46,25 @@ class View {
   Py_buffer buffer_{};
 };
 
+// At exit, Python unwinds a daemon thread that asks for the GIL. Unwinding through our destructors
+// would abort the process, so that thread sleeps here instead. `call` must throw nothing itself.
+template <class Call>
+void sleep_if_unwound(Call call) {
+  struct Sleep {
+    bool unwinding = true;
+    ~Sleep() {
+      while (unwinding) pause();
+    }
+  } sleep;
+  [&]() __attribute__((noinline)) { call(); }();
+  sleep.unwinding = false;
+}
+
 // Lets other threads run Python during a call.
 class WithoutGil {
  public:
   ~WithoutGil() {
-    // At exit, Python unwinds a daemon thread that asks for the GIL. Unwinding out of a destructor
-    // would abort the process, so that thread sleeps here instead.
-    struct Sleep {
-      bool unwinding = true;
-      ~Sleep() {
-        while (unwinding) pause();
-      }
-    } sleep;
-    [this]() __attribute__((noinline)) { PyEval_RestoreThread(state_); }();
-    sleep.unwinding = false;
+    sleep_if_unwound([this] { PyEval_RestoreThread(state_); });
   }
 
  private:
@@ -90,6 +94,30 @@ struct type_caster<ngm::Diagonal> {
     if (!PyFloat_Check(object.ptr())) return view.take(object, value.entries);
     value.constant = PyFloat_AsDouble(object.ptr());
     return true;
+  }
+};
+
+// A Python function that the calling thread may call from within WithoutGil. nanobind's own wrapper
+// aborts the process if a daemon thread is in it at exit.
+template <>
+struct type_caster<std::function<void(size_t, size_t)>> {
+  using Function = std::function<void(size_t, size_t)>;
+  NB_TYPE_CASTER(Function, const_name("Callable[[int, int], None]"))
+
+  bool from_python(handle object, uint32_t, cleanup_list*) noexcept {
+    value = [object, state = PyThreadState_Get()](Py_ssize_t first, Py_ssize_t second) {
+      PyObject* result = nullptr;
+      ngm::sleep_if_unwound([&] {
+        PyEval_RestoreThread(state);
+        result = PyObject_CallFunction(object.ptr(), "nn", first, second);
+        Py_XDECREF(result);
+      });
+      struct Release {
+        ~Release() { PyEval_SaveThread(); }
+      } release;
+      if (!result) throw python_error();
+    };
+    return PyCallable_Check(object.ptr());
   }
 };
 

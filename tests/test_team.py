@@ -104,7 +104,8 @@ assert backend.core.tasks_run_by_workers() == 0
 """)
 
 
-def test_daemon_threads_may_be_in_the_core_at_exit():
+@pytest.mark.parametrize("work", ["rows.margins(v)", "rows.descend(own, steps, np.zeros(8))"])
+def test_daemon_threads_may_be_in_the_core_at_exit(work):
     python(f"""{PRELUDE}
 from benchmark_ngm.backends import Targets
 from benchmark_ngm.backends.numpy_loops import Steps
@@ -112,15 +113,15 @@ from benchmark_ngm.backends.numpy_loops import Steps
 rows, begun = backend.take(np.arange(30_000)), threading.Barrier(5)
 own, steps = Targets("", backend.y, None, None, lambda z, y, w: z), Steps(1000, np.zeros(30), 0, 0)
 
-def repeat(work):
-    work()
+def repeat():
     begun.wait()
     while True:
-        work()
+        {work}
 
-for work in 2 * [lambda: rows.margins(v), lambda: rows.descend(own, steps, np.zeros(8))]:
-    threading.Thread(target=repeat, args=[work], daemon=True).start()
+for _ in range(4):
+    threading.Thread(target=repeat, daemon=True).start()
 begun.wait()
+threading.Event().wait(0.05)
 """)
 
 
