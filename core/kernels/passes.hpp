@@ -192,9 +192,9 @@ inline double measure(const Targets& targets, Input z, size_t threads, Output r,
 // The summed loss at z + t moved, and its first and second derivatives in t. No data is read.
 inline std::tuple<double, double, double> along(const Targets& targets, Input z, Input moved,
                                                 double t, size_t threads) {
+  targets.check(z.rows, z.columns);
   const size_t outputs = z.columns, size = std::max<size_t>(1, 512 / outputs);
   const bool is_softmax = std::holds_alternative<Softmax>(targets.loss.value());
-  targets.check(z.rows, outputs);
   require(moved.size() == z.size(), "the shapes do not match");
   const size_t tasks = ngm::tasks_for(8 * z.size(), threads);
   std::vector<double> totals(3 * tasks);
