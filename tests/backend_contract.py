@@ -118,8 +118,9 @@ def loss_passes(backend, name, indices=None, bias=False, outputs=1, scale=1.0):
     found = {"gradient": at.gradient, "outputs": at.outputs, "residuals": fit.residuals}
     found["curvature"] = fit.blocks.diagonal if outputs == 1 else fit.blocks.matrices()
     totals = at.loss, fit.total, *rows.losses(targets, V, other), *rows.losses(targets, other)
+    along = backend.along(own, at.outputs, backend.send(given.U), 0.4)
     found = {name: backend.to_numpy(each) for name, each in found.items()}
-    return found | {"losses": backend.fetch(*totals)}
+    return found | {"losses": backend.fetch(*totals), "along": backend.fetch(*along)}
 
 
 def assert_same(found, expected, tolerance=1e-12):

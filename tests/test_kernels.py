@@ -100,6 +100,12 @@ def test_numpys_loss_passes_are_the_dense_formulas(shape, name, outputs, subset,
     (value, r, Q), (other, _, _) = (
         loss_formulas(name, (X @ V).reshape(y.shape), y) for V in (given.V, given.other)
     )
+    moved = given.U.reshape(y.shape)
+    there = loss_formulas(name, (X @ given.V).reshape(y.shape) + 0.4 * moved, y)
+    slopes, curvatures = (
+        (there[1] * moved).sum(1),
+        np.einsum("ik,ikl,il->i", moved, there[2], moved),
+    )
     r = (w[:, None] * r).reshape(len(X), *tail(outputs))
     expected = {
         "gradient": X.T @ r / len(X) + given.shift * given.V,
@@ -107,6 +113,7 @@ def test_numpys_loss_passes_are_the_dense_formulas(shape, name, outputs, subset,
         "residuals": r,
         "curvature": np.squeeze(w[:, None, None] * Q / len(X)),
         "losses": [w @ value] * 3 + [w @ other] * 2,
+        "along": [w @ there[0], w @ slopes, w @ curvatures],
     }
     assert_same(loss_passes(backend, name, *case), expected)
 
@@ -302,6 +309,7 @@ def test_a_wrong_shape_or_type_is_refused(shape):
         (U, rows.gram),
         (U, lambda d: rows.product(Blocks(d), V, 1.0)),
         (U, lambda z: backend.measure(targets, z)),
+        (U, lambda moved: backend.along(targets, U, moved, 1.0)),
         (U, lambda y: rows.gradient(targets._replace(values=y), V, 1.0)),
         (U, lambda w: rows.losses(targets._replace(weights=w), V)),
     ]
@@ -320,8 +328,9 @@ def test_a_wrong_shape_or_type_is_refused(shape):
         rows.losses(targets._replace(name="hinge"), V)
     with pytest.raises(ValueError, match="targets do not match"):
         rows.losses(classes, V)
-    with pytest.raises(ValueError, match="targets do not match"):
-        backend.measure(targets, np.ones((len(U), 0)))
+    for call in (backend.measure, lambda targets, z: backend.along(targets, z, z, 1.0)):
+        with pytest.raises(ValueError, match="targets do not match"):
+            call(targets, np.ones((len(U), 0)))
     for bad in (np.asfortranarray(dense(X)), dense(X).astype(np.float16), dense(X).astype(int)):
         with pytest.raises(ValueError, match="wrong type or shape"):
             native(bad).take(None)
