@@ -61,7 +61,7 @@ def test_it_takes_every_argument_and_keeps_its_positional_order():
         {"penalty": "l2", "l1_ratio": None, "n_jobs": -1},
         {"random_state": np.random.RandomState(0)},
     ],
-    ids=str,
+    ids="-".join,
 )
 def test_a_route_does_not_change_the_solution(settings):
     found = LogisticRegression(tol=1e-10, **settings).fit(X, Y)
