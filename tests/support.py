@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 
 import numpy as np
+from forked import forked_command
 from scipy import sparse
 from scipy.special import expit
 
@@ -60,9 +61,9 @@ def until(method, problem, options, epochs, seed=0):
                 return
 
 
-def command(*words, cwd, env=None, python=sys.executable):
+def command(*words, cwd, env=None):
     return subprocess.run(
-        [python, "-m", *map(str, words)],
+        [sys.executable, "-m", *map(str, words)],
         cwd=cwd,
         env=os.environ | (env or {}),
         stdout=subprocess.PIPE,
@@ -78,7 +79,9 @@ def benchopt_run(folder, *options, env=None):
 
     output = folder.parent / f"{uuid.uuid4().hex}.parquet"
     words = ("benchopt", "run", folder, "--no-plot", "--output", output, *options)
-    process = command(*words, cwd=folder.parent, env=env)
+    # A cluster's workers, and a path of modules, need an interpreter that starts as a user's does.
+    is_plain = "--parallel-config" not in options and "PYTHONPATH" not in (env or {})
+    process = (forked_command if is_plain else command)(*words, cwd=folder.parent, env=env)
     process.output = output
     return (pd.read_parquet(output) if output.exists() else None), process
 

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from forked import forked_command
 from support import benchopt_run, command, options, sklearn_optimum
 
 from benchmark_ngm.data.bundled import load_bundled
@@ -180,7 +181,7 @@ def test_peers_that_are_missing_or_unsuited_skip(clone):
 
 def test_the_quickstart_opens_on_our_plot(clone):
     words = ("benchopt", "run", ".", "--config", "configs/quickstart.yml", "--no-display")
-    assert command(*words, cwd=clone).returncode == 0
+    assert forked_command(*words, cwd=clone).returncode == 0
     page = max((clone / "outputs").glob("*.html"), key=lambda path: path.stat().st_size)
     for text in ("Suboptimality by epochs", "ARNGM exponential", "y_low"):
         assert text in page.read_text(encoding="utf-8")

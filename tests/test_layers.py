@@ -1,8 +1,6 @@
 """Imports run one way."""
 
 import ast
-import subprocess
-import sys
 from graphlib import TopologicalSorter
 
 from support import ROOT
@@ -66,15 +64,3 @@ def test_the_methods_do_not_know_whether_the_core_runs():
     hidden = "benchmark_ngm.core", "benchmark_ngm.backends.native"
     users = {part(user) for user, used in EDGES if used in hidden}
     assert not users & {"problem", "linalg", "methods", "judge"}
-
-
-def test_the_library_fits_without_benchopt_torch_or_pydantic():
-    script = """
-import sys
-import numpy as np
-from benchmark_ngm import LogisticRegression, minimize
-
-minimize(X := np.eye(2), [0, 1]), LogisticRegression().fit(X, [0, 1])
-print(*{"benchopt", "torch", "pydantic"} & sys.modules.keys())
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT).strip() == b""

@@ -12,9 +12,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from forked import forked_command
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from support import ROOT, benchopt_run, command, dense
+from support import ROOT, benchopt_run, dense
 
 from benchmark_ngm.data import download
 from benchmark_ngm.data.catalogue import catalogue, data_folder, look_up, names
@@ -358,7 +359,9 @@ def test_a_wrong_name_is_explained(name, message):
 @pytest.mark.slow
 def test_two_processes_prepare_one_download_and_it_is_renewed_when_gone(site, clone):
     def prepare(_=None):
-        return command("benchopt", "prepare", ".", "-d", "LIBSVM[dataset=diabetes]", cwd=clone)
+        return forked_command(
+            "benchopt", "prepare", ".", "-d", "LIBSVM[dataset=diabetes]", cwd=clone
+        )
 
     site.files = {"diabetes": (body := ROWS.replace(b"1:0.5", b"1:x", 1))}
     with ThreadPoolExecutor(2) as pool:
