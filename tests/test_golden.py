@@ -12,5 +12,5 @@ def test_a_method_follows_its_stored_trace(case):
     assert found.shape == stored.shape
     assert_allclose(found[:, 0], stored[:, 0], rtol=1e-8)
     assert_allclose(found[:, 1], stored[:, 1], rtol=1e-12)
-    # On another processor a long inner solve can stop a step sooner or later.
-    assert_allclose(found[:, 2], stored[:, 2], rtol=0.02)
+    # CG's residual can hover at its tolerance, and round-off then decides a few of its steps.
+    assert_allclose(found[:, 2], stored[:, 2], rtol=0.025)

@@ -43,7 +43,7 @@ def _as_dense(X: NDArray[Any]) -> NDArray[Any]:
 
 def _as_floats(given: Any, name: str) -> Floats:
     try:
-        return np.require(given, np.float64, "CAE")
+        return np.require(given, np.float64, ["C", "A", "E"])
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}.") from None
 

@@ -1,4 +1,4 @@
-"""The preconditioner for a card. No branch depends on what the device finds, so the host never waits."""
+"""The preconditioner for a card. No branch depends on the device, so the host never waits."""
 
 from collections.abc import Callable
 from functools import partial

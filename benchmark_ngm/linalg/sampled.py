@@ -92,16 +92,12 @@ def by_output(
     problem, outputs = curvature.problem, curvature.problem.form.outputs
     if outputs == 1:
         return build(curvature.pooled(), shift)
-    is_constant = isinstance(shift, float)
-    shifts = shift if is_constant else shift.reshape(-1, outputs)  # type: ignore[union-attr]
-    mean_shift = shift if is_constant else shifts.mean(1)
+    mean_shift = shift if isinstance(shift, float) else shift.reshape(-1, outputs).mean(1)
     if not apart:
         shared = build(curvature.pooled(), mean_shift)
         return lambda r: shared(r.reshape(-1, outputs)).reshape(-1)
-    blocks = [
-        build(curvature.of_output(k), shift if is_constant else 1 * shifts[:, k])
-        for k in range(outputs)
-    ]
+    shifts = (shift + problem.zeros()).reshape(-1, outputs)
+    blocks = [build(curvature.of_output(k), 1 * shifts[:, k]) for k in range(outputs)]
 
     def each(R: Array) -> Array:
         return namespace(R).column_stack([block(r) for block, r in zip(blocks, R.T, strict=True)])

@@ -1,7 +1,7 @@
 """Minimising the model on the span of one new direction and the last few steps.
 
 With the preconditioned gradient as that direction, this is CG on a quadratic. Unlike a CG that
-restarts at each θ, it loses little when F changes. The steps' margins are kept, so it reads no data.
+restarts at each θ, it loses little when F changes. The steps' margins are kept for it.
 """
 
 import numpy as np
@@ -31,7 +31,7 @@ class Subspace:
     def minimise(
         self, point: Point, weights: Array, damping: float, direction: Array
     ) -> tuple[Array, Array]:
-        """The step d and Xd, where F is Xᵀ diag(weights) X. d takes the place of the oldest step."""
+        """The step d and Xd, where F is Xᵀ diag(weights) X. d replaces the oldest step."""
         problem, slot, size = self._problem, self._added % SIZE, min(self._added + 1, SIZE)
         to_numpy, penalised = problem.backend.to_numpy, problem.model.penalised
         steps, margins, metric = (
