@@ -18,6 +18,7 @@ from benchmark_ngm.costs import MAX_ORDER
 from benchmark_ngm.threads import blas_threads, thread_count
 
 TOLERANCES = [10 ** (-k / 4) for k in range(64)]
+_LARGE = 2_000_000  # Entries. On more, a library runs only on all threads, as it does by default.
 ITERATIONS = sorted({int(1.05**k) for k in range(180)})
 
 
@@ -65,8 +66,9 @@ def peers(task: Task, chosen: Sequence[str] = ()) -> list[Entrant]:
 
 
 def _all(task: Task) -> Iterator[Entrant]:
-    """Each on one thread and on all, where it can use them. Likely winners come first."""
+    """Each on all threads and on one, where it can use them. Likely winners come first."""
     binary, threads = task.form.outputs == 1, sorted({1, thread_count()}, reverse=True)
+    threads = threads[:1] if task.X.size > _LARGE else threads
     wide = task.X.shape[1] * task.form.outputs > MAX_ORDER
     # The others would penalise an intercept, or have none, and so solve another problem.
     plain = binary and not task.form.fit_intercept

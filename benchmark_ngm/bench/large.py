@@ -40,7 +40,7 @@ def compare(task: Task, chosen: tuple[str, ...], patience: float) -> float:
 @data_option
 @peer_option
 @click.option("-C", "strengths", type=float, multiple=True, default=(1, 100), show_default=True)
-@click.option("--patience", type=click.FloatRange(1), default=6.0, show_default=True)
+@click.option("--patience", type=click.FloatRange(1), default=4.0, show_default=True)
 def main(
     names: tuple[str, ...],
     data: Path | None,

@@ -17,6 +17,7 @@ _CLOSE = 1.3  # Of the best heat: a peer within this is timed in the final.
 _STRIDE = 6  # Budgets that a heat climbs by.
 _REST = 0.05  # Seconds, in which the last entrant's threads stop spinning.
 _FINAL_SECONDS, _FEWEST, _MOST = 0.3, 3, 41  # To spend on a median, and its repetitions.
+_LONG = 1.0  # Seconds. A call of this length is timed once more, and not three times.
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ def heat(task: Task, entrant: Entrant, whole: bool, limit: float = math.inf) -> 
 
 
 def final(won: Heat, whole: bool) -> Timing:
-    repeats = max(_FEWEST, min(_MOST, int(_FINAL_SECONDS / won.seconds)))
+    repeats = max(
+        _FEWEST if won.seconds < _LONG else 1, min(_MOST, int(_FINAL_SECONDS / won.seconds))
+    )
     time.sleep(_REST)
     with won.entrant.context():
         start = time.process_time()

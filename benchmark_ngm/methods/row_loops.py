@@ -17,10 +17,10 @@ class RowLoops:
     def __init__(self, problem: Problem, size: int) -> None:
         assert isinstance(problem.backend, NumpyBackend)
         self._problem, self.backend, self._size = problem, problem.backend, size
-        match problem.form.penalty:
-            case L2():
+        match penalty := problem.form.penalty:  # A subclass may define anything.
+            case L2() if type(penalty) is L2:
                 self._mu = 0.0
-            case PseudoHuber(mu):
+            case PseudoHuber(mu) if type(penalty) is PseudoHuber:
                 self._mu = mu
             case unknown:
                 raise TypeError(f"the loops over rows do not know the penalty {unknown!r}")
