@@ -79,8 +79,8 @@ def benchopt_run(folder, *options, env=None):
 
     output = folder.parent / f"{uuid.uuid4().hex}.parquet"
     words = ("benchopt", "run", folder, "--no-plot", "--output", output, *options)
-    # A cluster's workers, and a path of modules, need an interpreter that starts as a user's does.
-    is_plain = "--parallel-config" not in options and "PYTHONPATH" not in (env or {})
+    # A fork would wait at its end for idle workers, and it cannot take a new path of modules.
+    is_plain = not {"-j", "--parallel-config", "PYTHONPATH"} & {*options, *(env or {})}
     process = (forked_command if is_plain else command)(*words, cwd=folder.parent, env=env)
     process.output = output
     return (pd.read_parquet(output) if output.exists() else None), process

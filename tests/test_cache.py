@@ -23,7 +23,7 @@ def test_an_edit_reruns_what_it_affects_and_no_more(clone, jobs):
     def run():
         words = options("-s", "ARNGM-NumPy", "sklearn[solver=newton-cg]")  # Both strategies.
         words += options("-d", "Mine", f"File[path='{data}']")
-        results, process = benchopt_run(clone, *words, "-j", jobs)
+        results, process = benchopt_run(clone, *words, *["-j", jobs] * (jobs > 1))
         assert results.groupby(["dataset_name", "solver_name"]).ngroups == 4, process.stdout
         last = results.groupby(["dataset_name", "solver_name"]).last()
         return last[["time", "objective_value"]]
