@@ -11,8 +11,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from benchmark_ngm import core
-from benchmark_ngm.bench import ms, print_machine, print_row, summary
+from benchmark_ngm.bench import ms, print_machine, print_row, require_core, summary
 from benchmark_ngm.bench.entrants import ours, peer_option, peers
 from benchmark_ngm.bench.large_sets import DENSE, SPARSE
 from benchmark_ngm.bench.tasks import Task, data_option
@@ -48,7 +47,7 @@ def main(
     strengths: tuple[float, ...],
     patience: float,
 ) -> None:
-    core.require_core("A race")
+    require_core()
     print_machine()
     for group in (DENSE, SPARSE):
         if not (wanted := [name for name in group if name in names or not names]):
