@@ -74,7 +74,7 @@ def heat(task: Task, entrant: Entrant, whole: bool, limit: float = math.inf) -> 
             elif budgets is TOLERANCES or len(misses) < 2:
                 k = max(k + 1, min(k + _STRIDE, hit - 1))
             else:  # Most entrants lose, which one long solve shows.
-                k = max(k + 1, min(_affordable(budgets, misses, limit), hit - 1))
+                k = max(k + 1, min(_affordable(budgets, misses, _CLOSE * limit), hit - 1))
     return Heat(entrant, container, budgets[hit], seconds) if hit < len(budgets) else None
 
 
