@@ -33,6 +33,8 @@ class Entrant:
     convert: Callable[[], Any] = lambda: None
     #: Settings that a user makes once, and not for each call.
     context: Callable[[], AbstractContextManager[Any]] = nullcontext
+    #: The most that a heat multiplies the iterations by, from one try to the next.
+    growth: float = 10.0
 
 
 def _weights(model: Any) -> Any:
@@ -98,7 +100,8 @@ def _scikit_learn(task: Task, solver: str, threads: int, dual: bool = False) -> 
 
     name = f"sklearn {solver}{' dual' * dual}"
     budgets = TOLERANCES if by_tolerance else ITERATIONS
-    return Entrant(name, fit, budgets, context=partial(blas_threads, threads))
+    growth = 1.6 if solver == "newton-cg" else 10.0  # Its later iterations cost far more.
+    return Entrant(name, fit, budgets, context=partial(blas_threads, threads), growth=growth)
 
 
 def _liblinear(task: Task, solver: str, threads: int) -> Entrant:

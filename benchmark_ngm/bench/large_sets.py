@@ -72,7 +72,7 @@ _RESNET = partial(_embedded, "microsoft/resnet-50", 32, 10_000)
 #: Each takes the folder of the real files.
 DENSE: dict[str, Callable[[Path], Arrays]] = {
     "fashion": partial(_fashion, 20_000),
-    "fashion-2": partial(_two_classes, partial(_fashion, 60_000)),
+    "fashion-2": partial(_two_classes, partial(_fashion, 20_000)),
     "dinov2": _DINO,
     "dinov2-2": partial(_two_classes, _DINO),
     "resnet": _RESNET,

@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from bisect import bisect
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from benchmark_ngm.bench.entrants import TOLERANCES, Entrant
 from benchmark_ngm.bench.tasks import Task
 
 _CLOSE = 1.3  # Of the best heat: a peer within this is timed in the final.
-_STRIDE = 6  # Budgets that a heat climbs by.
+_STRIDE = 6  # Tolerances that a heat climbs by.
 _REST = 0.05  # Seconds, in which the last entrant's threads stop spinning.
 _FINAL_SECONDS, _FEWEST, _MOST = 0.3, 3, 41  # To spend on a median, and its repetitions.
 _LONG = 1.0  # Seconds. A call of this length is timed once more, and not three times.
@@ -42,11 +42,13 @@ def _once(entrant: Entrant, container: Any, budget: float, whole: bool) -> tuple
     return theta, time.perf_counter() - start
 
 
-def _affordable(iterations: Sequence[float], misses: list[tuple[int, float]], limit: float) -> int:
-    """The place of the first budget that should take `limit`, going by the last two misses."""
-    (a, at_a), (b, at_b) = misses[-2:]
-    each = max((at_b - at_a) / (iterations[b] - iterations[a]), at_b / iterations[b] / 4)
-    return bisect(iterations, iterations[b] + (limit - at_b) / each)
+def _next_place(entrant: Entrant, misses: list[tuple[int, float]], limit: float) -> int:
+    """That of the budget which should take a little over `limit`, going by the last two misses."""
+    iterations, (b, at_b) = entrant.budgets, misses[-1]
+    a, at_a = misses[-2] if len(misses) > 1 else misses[-1]
+    power = math.log(at_b / at_a) / math.log(iterations[b] / iterations[a]) if a != b else 1.0
+    growth = min(entrant.growth, (_CLOSE * limit / at_b) ** (1 / max(power, 1.0)))
+    return bisect_left(iterations, growth * iterations[b])
 
 
 def heat(task: Task, entrant: Entrant, whole: bool, limit: float = math.inf) -> Heat | None:
@@ -54,7 +56,7 @@ def heat(task: Task, entrant: Entrant, whole: bool, limit: float = math.inf) -> 
 
     With `whole`, the conversion to the entrant's container is on the clock.
     """
-    budgets, container = entrant.budgets, entrant.convert()
+    budgets, container = entrant.budgets, None if whole else entrant.convert()
     misses: list[tuple[int, float]] = []
     k, hit, seconds = 0, len(budgets), math.inf
     with entrant.context():
@@ -71,10 +73,10 @@ def heat(task: Task, entrant: Entrant, whole: bool, limit: float = math.inf) -> 
             missed = misses[-1][0] if misses else -1
             if hit < len(budgets):
                 k = (missed + hit + 1) // 2
-            elif budgets is TOLERANCES or len(misses) < 2:
+            elif budgets is TOLERANCES:
                 k = max(k + 1, min(k + _STRIDE, hit - 1))
-            else:  # Most entrants lose, which one long solve shows.
-                k = max(k + 1, min(_affordable(budgets, misses, _CLOSE * limit), hit - 1))
+            else:
+                k = max(k + 1, min(_next_place(entrant, misses, limit), hit - 1))
     return Heat(entrant, container, budgets[hit], seconds) if hit < len(budgets) else None
 
 

@@ -56,7 +56,7 @@ def _for_sparse_columns(columns: Columns, shift: float | Array) -> Operator:
     costs = Shape.of(backend).costs(batch.size)
     if clustered or batch.size * costs.gram_row > costs.affordable:
         outliers = _outliers(ratios, batch.problem.form.fit_intercept)
-        return eliminating(columns, shift, backend.send(outliers), rest) if len(outliers) else rest
+        return eliminating(columns, shift, outliers, rest) if len(outliers) else rest
 
     # Frequent columns are the ones that depend on each other (the values of two one-hot fields
     # have the same sum), and they are few. A diagonal alone leaves those eigenvalues near 0.
@@ -92,17 +92,18 @@ def _outliers(ratios: Array, intercept: bool) -> Indices:
     return np.flatnonzero(chosen)
 
 
-def eliminating(columns: Columns, shift: float | Array, places: Array, rest: Operator) -> Operator:
+def eliminating(
+    columns: Columns, shift: float | Array, chosen: Indices, rest: Operator
+) -> Operator:
     """Eliminate these columns exactly. For an intercept alone, that centres the others."""
-    backend, count = columns.backend, len(places)
-    units = backend.zeros(backend.n_features + columns.batch.problem.form.fit_intercept, count)
-    units[places, backend.send(np.arange(count))] = 1
-    cross = columns.times(units) if count > 1 else columns.times(units[:, 0])[:, None]
-    block = backend.factor(cross[places], _at(shift, places))
+    cross, places = columns.with_columns(chosen), columns.backend.send(chosen)
+    block = columns.backend.factor(cross[places], _at(shift, places))
     cross[places] = 0
 
     def precondition(r: Array) -> Array:
-        z = rest(r - cross @ block(r[places]))
+        own = block(r[places])
+        # NumPy's matrix product is slow for one column.
+        z = rest(r - (cross[:, 0] * own if r.ndim == len(own) == 1 else cross @ own))
         z[places] = block(r[places] - cross.T @ z)
         return z
 

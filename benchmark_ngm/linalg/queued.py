@@ -51,9 +51,7 @@ def _block(draw: Draw, order: int, columns: Columns, shift: float | Array) -> Op
 
 def _centred(columns: Columns, shift: Array, rest: Operator) -> Operator:
     """Eliminate the intercept exactly, which centres the other columns."""
-    unit = 0 * shift
-    unit[-1:].fill_(1)
-    cross = columns.times(unit)
+    cross = columns.batch.read_rows().transposed(columns.weights, 1.0, 0.0, shift)
     pivot = cross[-1] + shift[-1] + FLOOR
     cross[-1:].fill_(0)
 

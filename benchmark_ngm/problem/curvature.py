@@ -3,6 +3,8 @@
 from numbers import Real
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from benchmark_ngm.backends import Array, Floats, Indices
 from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.problem.linear import LinearInputs
@@ -83,9 +85,11 @@ class Columns:
     def block(self, columns: Indices | None, rough: bool = False) -> Array:
         return self.batch.read_rows().gram(self.weights, columns, rough)
 
-    def times(self, v: Array) -> Array:
-        """For a vector or a matrix."""
-        rows = self.batch.read_rows()
-        if v.ndim == 1:
-            return rows.product(Blocks(self.weights), v, 0.0)
-        return rows.transposed(self.weights[:, None] * rows.margins(v), 1.0, 0.0, v)
+    def with_columns(self, chosen: Indices) -> Array:
+        """The matrix's columns at these places."""
+        rows, backend, count = self.batch.read_rows(), self.backend, len(chosen)
+        units = backend.zeros(rows.width, count)
+        if chosen[0] == backend.n_features:  # The column of ones needs no product.
+            return rows.transposed(self.weights[:, None], 1.0, 0.0, units)
+        units[backend.send(chosen), backend.send(np.arange(count))] = 1
+        return rows.transposed(self.weights[:, None] * rows.margins(units), 1.0, 0.0, units)
