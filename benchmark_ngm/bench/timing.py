@@ -17,6 +17,7 @@ _CLOSE = 1.3  # Of the best heat: a peer within this is timed in the final.
 _STRIDE = 6  # Tolerances that a heat climbs by.
 _REST = 0.05  # Seconds, in which the last entrant's threads stop spinning.
 _FINAL_SECONDS, _FEWEST, _MOST = 0.3, 3, 41  # To spend on a median, and its repetitions.
+_COLD = 2.0  # Seconds. A first call may spend so many on importing its library.
 _LONG = 1.0  # Seconds. A call of this length is timed once more, and not three times.
 
 
@@ -62,7 +63,7 @@ def heat(task: Task, entrant: Entrant, whole: bool, limit: float = math.inf) -> 
     with entrant.context():
         while k < hit:
             theta, took = _once(entrant, container, budgets[k], whole)
-            if limit < took < _FINAL_SECONDS:  # It may have been cold, or unlucky.
+            if limit < took < (_FINAL_SECONDS if misses else _COLD):  # It may have been unlucky.
                 took = min(took, _once(entrant, container, budgets[k], whole)[1])
             if task.is_reached_by(theta):
                 hit, seconds = k, took

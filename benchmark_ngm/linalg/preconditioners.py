@@ -51,12 +51,12 @@ def _for_sparse_columns(columns: Columns, shift: float | Array) -> Operator:
     """F's diagonal, with a few of the columns solved for exactly."""
     batch, backend = columns.batch, columns.backend
     diagonal, clustered = columns.diagonal(), is_clustered(batch)
-    rest = jacobi((CLUSTER_SHARE * diagonal if clustered else diagonal) + shift)
+    shifted = (CLUSTER_SHARE * diagonal if clustered else diagonal) + shift
     ratios = backend.to_numpy(diagonal / (shift + FLOOR))
     costs = Shape.of(backend).costs(batch.size)
     if clustered or batch.size * costs.gram_row > costs.affordable:
         outliers = _outliers(ratios, batch.problem.form.fit_intercept)
-        return eliminating(columns, shift, outliers, rest) if len(outliers) else rest
+        return eliminating(columns, shift, outliers, shifted) if len(outliers) else jacobi(shifted)
 
     # Frequent columns are the ones that depend on each other (the values of two one-hot fields
     # have the same sum), and they are few. A diagonal alone leaves those eigenvalues near 0.
@@ -65,6 +65,7 @@ def _for_sparse_columns(columns: Columns, shift: float | Array) -> Operator:
     while len(heavy) > most:  # A sort would let round-off break ties.
         bar *= 1.25
         heavy = heavy[ratios[heavy] > bar]
+    rest = jacobi(shifted)
     if len(heavy) < 2:
         return rest
     places = backend.send(heavy)
@@ -93,17 +94,22 @@ def _outliers(ratios: Array, intercept: bool) -> Indices:
 
 
 def eliminating(
-    columns: Columns, shift: float | Array, chosen: Indices, rest: Operator
+    columns: Columns, shift: float | Array, chosen: Indices, diagonal: Array
 ) -> Operator:
     """Eliminate these columns exactly. For an intercept alone, that centres the others."""
     cross, places = columns.with_columns(chosen), columns.backend.send(chosen)
-    block = columns.backend.factor(cross[places], _at(shift, places))
+    block, inverse = (
+        columns.backend.factor(cross[places], _at(shift, places)),
+        1 / (diagonal + FLOOR),
+    )
     cross[places] = 0
 
     def precondition(r: Array) -> Array:
-        own = block(r[places])
-        # NumPy's matrix product is slow for one column.
-        z = rest(r - (cross[:, 0] * own if r.ndim == len(own) == 1 else cross @ own))
+        own = -block(r[places])
+        # NumPy's matrix product is slow for one column. The rest is in place, since r may be long.
+        z = cross[:, 0] * own if r.ndim == len(own) == 1 else cross @ own
+        z += r
+        z *= inverse if r.ndim == 1 else inverse[:, None]
         z[places] = block(r[places] - cross.T @ z)
         return z
 

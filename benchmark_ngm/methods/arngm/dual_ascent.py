@@ -20,6 +20,8 @@ from benchmark_ngm.problem import Problem
 
 # The sweeps end when this many of them have not cut the dual's gain to this share.
 _WINDOW, _SLOW = 3, 0.25
+# The first ones may be slower, and most of all for softmax, where they spare CG the most.
+_FIRST_SWEEPS, _SLOW_AT_FIRST, _SLOW_CLASSES = 24, 0.5, 0.8
 # The square of the intercept's column is these shares of νN and of a row's squared length. With a
 # larger one rows undo each other's steps, and with a smaller one the intercept moves too slowly.
 _BIAS_OF_PENALTY, _BIAS_OF_ROW = 0.3, 0.002
@@ -46,8 +48,8 @@ def dual_ascent(problem: Problem, rng: Generator) -> Steps[Iterate, None, Array 
     scale, outputs = 1 / (problem.nu * rows), (problem.form.outputs,) * (problem.form.outputs > 1)
     duals, norms = np.zeros((rows, *outputs)), np.full(rows, -1.0)
     theta = np.zeros(problem.n_parameters)
-    weights, gains, mean_norm = theta.reshape(-1, *outputs), [math.inf] * _WINDOW, 0.0
-    while len(gains) == _WINDOW or gains[-1] < _SLOW * gains[-1 - _WINDOW]:
+    weights, gains, mean_norm = theta.reshape(-1, *outputs), list[float](), 0.0
+    while not _are_slow(gains, bool(outputs)):
         bias = has_bias * (_BIAS_OF_PENALTY / scale + _BIAS_OF_ROW * mean_norm)
         if has_bias:  # It is penalised for leaving its last value: the method of multipliers.
             weights[-1] -= scale * bias * duals.sum(axis=0)
@@ -62,6 +64,13 @@ def dual_ascent(problem: Problem, rng: Generator) -> Steps[Iterate, None, Array 
     # To be below h(0) is not enough: deep in the loss's flat tail, F would be no guide.
     reached, halfway = problem.batch().values(send(theta), send(theta / 2))
     return send(theta) if reached < halfway else None
+
+
+def _are_slow(gains: list[float], has_classes: bool) -> bool:
+    if len(gains) <= _WINDOW:
+        return not math.isfinite(sum(gains))
+    at_first = _SLOW_CLASSES if has_classes else _SLOW_AT_FIRST
+    return not gains[-1] < (at_first if len(gains) < _FIRST_SWEEPS else _SLOW) * gains[-1 - _WINDOW]
 
 
 def _on_host(problem: Problem) -> tuple[NumpyBackend, Targets]:

@@ -1,15 +1,17 @@
 """The stepper for narrow data, where F is cheap to form from a sample and to factor.
 
 A few steps on growing samples bring θ near the optimum. From then on the batch is all the data,
-and the one pass that tests a step also gives the next gradient. F is kept after a short step, and
-formed anew after a long one. If a step gains little, or overshoots, the next F takes more rows.
+and the one pass that tests a step also gives the next gradient. After a short step F is kept, and
+corrected by the curvature that the step met. After a long one it is formed anew. If a step gains
+little, or overshoots, the next F takes more rows.
 """
 
 import math
 
 from numpy.random import Generator
 
-from benchmark_ngm.backends import Array
+from benchmark_ngm.backends import Array, Backend
+from benchmark_ngm.linalg.cg import Operator
 from benchmark_ngm.linalg.importance import thinned
 from benchmark_ngm.methods.arngm.model import Options
 from benchmark_ngm.methods.arngm.plan import USABLE_ROWS
@@ -59,6 +61,7 @@ class Factored(Stepper[Point | None]):
     def _use(self, fisher: Array) -> None:
         """With None, F is formed when it is next needed."""
         self._fisher = fisher
+        self._secant: tuple[Array, Array] | None = None
         self._shift = math.inf  # The ν + λ that F was last factored with.
 
     def _evaluate(self, batch: Batch, theta: Array, renews: bool) -> Point:
@@ -96,7 +99,7 @@ class Factored(Stepper[Point | None]):
         if abs(shift - self._shift) > _SAME_SHIFT * shift or not problem.form.penalty.is_ridge:
             diagonal = (problem.regulariser.hessian(point.theta) + damping) / (1 + damping)
             self._inverse, self._shift = problem.backend.factor(self._fisher, diagonal), shift
-        return self._inverse(point.grad)
+        return bfgs_update(problem.backend, self._inverse, self._secant, point.grad)
 
     def commit(self, point: Point, trial: Trial[Point | None]) -> Position:
         if (after := trial.findings) is None:
@@ -107,6 +110,8 @@ class Factored(Stepper[Point | None]):
             self._enlarge_fisher()
         if is_slow or is_long:
             self._use(after.gram)
+        else:
+            self._secant = after.theta - point.theta, after.grad - point.grad
         return Position(after, True)
 
     def drop(self, point: Point, trial: Trial[Point | None]) -> Position:
@@ -128,3 +133,18 @@ class Factored(Stepper[Point | None]):
         # The samples have misled, since θ is worse than the start: begin again on all rows.
         self._sizes, self._tall = [], False
         return self.start()
+
+
+def bfgs_update(
+    backend: Backend[Array], inverse: Operator, secant: tuple[Array, Array] | None, g: Array
+) -> Array:
+    """Hg, where H is `inverse` after the BFGS update by a step s and its change of gradient y."""
+    if secant is None:
+        return inverse(g)
+    s, y = secant
+    sy, sg = backend.fetch(backend.dot(s, y), backend.dot(s, g))
+    if not sy > 0:  # H would be indefinite.
+        return inverse(g)
+    x = inverse(g - sg / sy * y)
+    backend.combine((sg - backend.dot(y, x)) / sy, s, 1.0, x)
+    return x

@@ -15,7 +15,7 @@ from benchmark_ngm.problem.curvature import Curvature
 
 _FIRST_PRICE = 4  # Products.
 _GROWTH = 1.5  # What a preconditioner may cost, over the products spent before it.
-_SPARSE_PRICE = 30  # Products. One for sparse rows costs no more than this.
+_SPARSE_PRICE = 15  # Products. One for sparse rows costs no more than this.
 # Up to this trace of F over ν, and between these traces, float32 serves CG as well as float64.
 _ROUGH_CONDITION, _ROUGH_TRACES = 1e10, (1e-15, 1e15)
 

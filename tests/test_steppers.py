@@ -1,4 +1,4 @@
-"""The parts of ARNGM tuned for data that is too wide to factor."""
+"""The parts of the steppers of ARNGM tuned."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,9 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
 from benchmark_ngm import minimize
+from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.methods.arngm import renewal
+from benchmark_ngm.methods.arngm.factored import bfgs_update
 from benchmark_ngm.methods.arngm.line_search import line_search
 from benchmark_ngm.methods.arngm.subspace import SIZE, Subspace
 
@@ -54,3 +56,12 @@ def test_images_get_a_block_for_each_class_and_an_exact_answer(dtype, monkeypatc
     assert_allclose(found.theta[:-10].reshape(64, 10).T, oracle.coef_, atol=1e-5)
     assert (built[0], built[-1]) == ((True, True), (True, False))  # In float32, and then apart.
     assert found.history[-1].passes < 400
+
+
+def test_a_secant_gives_the_bfgs_inverse_unless_that_would_be_indefinite():
+    (s, g), H = np.random.default_rng(0).normal(size=(2, 9)), np.linalg.inv(1 + np.eye(9))
+    y, backend = np.arange(1.0, 10) * s, cpu_backend(np.eye(2), None)
+    left = np.eye(9) - np.outer(s, y) / (s @ y)
+    expected = (left @ H @ left.T + np.outer(s, s) / (s @ y)) @ g
+    assert_allclose(bfgs_update(backend, H.dot, (s, y), g), expected)
+    assert_allclose(bfgs_update(backend, H.dot, (s, -y), g), H @ g)
