@@ -20,6 +20,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Imported at first use, so that `minimize` needs no scikit-learn and a report no core."""
+    if name == "optim":
+        return import_module(f"{__name__}.optim")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

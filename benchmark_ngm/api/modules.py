@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
 from torch import Tensor, nn
 
 from benchmark_ngm.backends.torch import TorchBackend
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.problem import Form, Problem
-from benchmark_ngm.problem.module import TorchModule, trainable
+from benchmark_ngm.problem.module import TorchModule, dense_rows, trainable
 
 _DTYPES = {torch.float32: "float32", torch.float64: "float64"}
-_DENSE_ENTRIES = 2**28  # Of a sparse X, which a module gets as a dense tensor: 2 GB.
 _PROBE_ROWS = 8
 _DROPOUT = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.AlphaDropout)
 _BATCH_NORM = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
@@ -42,17 +40,17 @@ def problem_for(
     """
     if form.hidden or form.fit_intercept:
         raise InputError("model is the whole of f: give it without hidden and fit_intercept.")
-    place, dtype = _home(module, device)
+    place, dtype = home_of(module, device)
     _check_layers(module)
     store = partial(_store, list(trainable(module).values()))
     with torch.cuda.device(place) if place.type == "cuda" else nullcontext(), _restoring(module):
         # The module reads the rows, so the back end is given none of their columns.
         backend = TorchBackend(np.zeros((len(y), 1)), y, place.type, _DTYPES[dtype])
-        x = backend.send(_dense(X)).reshape(given.shape)
+        x = backend.send(dense_rows(X)).reshape(given.shape)
         model = TorchModule(backend, module, x, form.outputs)
         with torch.random.fork_rng([place] if place.type == "cuda" else []):
             if given.dtype.kind in "iub" and (on_floats := _failure(model, x)):
-                ids = np.array(_dense(given), bool if given.dtype.kind == "b" else np.int64)
+                ids = np.array(dense_rows(given), bool if given.dtype.kind == "b" else np.int64)
                 x = torch.from_numpy(ids).to(place)
                 model = TorchModule(backend, module, x, form.outputs)
                 if on_integers := _failure(model, x):
@@ -100,16 +98,7 @@ def _store(parameters: list[Tensor], theta: NDArray[np.float64]) -> None:
         each.detach().copy_(part.view(each.shape))
 
 
-def _dense(X: Any) -> Any:
-    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _DENSE_ENTRIES:
-        raise InputError(
-            f"a module takes dense rows, and X would need {8e-9 * X.shape[0] * X.shape[1]:.3g} GB. "
-            "The built-in network reads sparse rows: give hidden in place of model."
-        )
-    return X.toarray() if sparse.issparse(X) else X
-
-
-def _home(module: Any, device: str | None) -> tuple[torch.device, torch.dtype]:
+def home_of(module: Any, device: str | None) -> tuple[torch.device, torch.dtype]:
     if not isinstance(module, nn.Module):
         raise InputError(f"model must be a torch.nn.Module, not {type(module).__name__}.")
     if not (parameters := trainable(module).values()):
@@ -148,7 +137,7 @@ def _check_outputs(model: TorchModule, x: Tensor) -> None:
         z, again = (model.forward(theta, x) for _ in range(2))
     if not isinstance(z, Tensor):
         raise InputError(f"model must return one tensor, not {type(z).__name__}.")
-    if z.shape != (rows, outputs) and not (outputs == 1 and z.shape == (rows,)):
+    if z.shape[:1] != (rows,) or z.numel() != rows * outputs:
         advice = " With two outputs, use loss='softmax'." * (z.shape == (rows, 2) and outputs == 1)
         raise InputError(
             f"model has the wrong number of outputs: it returns shape {tuple(z.shape)} for {rows} "

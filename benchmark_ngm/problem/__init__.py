@@ -44,6 +44,7 @@ class Problem:
             backend, Definition(backend, form.loss, form.outputs), backend.y, scaled
         )
         self.starts_at_zero = isinstance(model, Linear) and model.starts_at_zero
+        self.is_module = not isinstance(model, Linear | Network)
         self._counts = [0, 0]  # Rows read for gradients, and for any purpose.
 
     @property
@@ -94,6 +95,10 @@ class Problem:
         """
         backend = backend or self.backend
         model = Linear(backend, self.form.outputs, self.form.fit_intercept, start)
+        return self.on(backend, model)
+
+    def on(self, backend: Backend[Array], model: Model) -> "Problem":
+        """This problem with another model of the same rows, charged on the same counters."""
         other = Problem(backend, self.nu, self.form, self.weights, model)
         other._counts = self._counts
         return other

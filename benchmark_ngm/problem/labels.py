@@ -27,15 +27,21 @@ class Definition:
         return namespace(values).asarray(hot, dtype=values.dtype, device=values.device)
 
     def measure(self, z: Array, values: Array, weights: Array | None) -> Fit:
-        y, loss = self.targets(values), self._loss
+        y = self.targets(values)
+        return Fit(self.total(z, y, weights), self.residuals(z, y, weights), self.blocks(z, y, weights))
+
+    def total(self, z: Array, y: Array, weights: Array | None) -> Array:
+        terms = _weighted(self._call(self._loss.value, z, y), weights)
+        return terms.sum(dtype=namespace(terms).float64)
+
+    def blocks(self, z: Array, y: Array, weights: Array | None) -> Blocks:
+        loss = self._loss
         if self.name:
             blocks = loss._blocks(z, y)
         else:
             parts = Loss._blocks(loss, *map(self._backend.to_numpy, (z, y)))
             blocks = Blocks(*(None if part is None else self._sent(part) for part in parts))
-        terms = _weighted(self._call(loss.value, z, y), weights)
-        total = terms.sum(dtype=namespace(terms).float64)
-        return Fit(total, self.residuals(z, y, weights), _mean(blocks, weights))
+        return _mean(blocks, weights)
 
     def residuals(self, z: Array, values: Array, weights: Array | None) -> Array:
         return _weighted(self._call(self._loss.gradient, z, self.targets(values)), weights)
@@ -88,6 +94,12 @@ class Labels:
 
     def residuals(self, z: Array) -> Array:
         return self._loss.residuals(z, self.targets, self.weights)
+
+    def total(self, z: Array) -> Array:
+        return self._loss.total(z, self.targets, self.weights)
+
+    def blocks(self, z: Array) -> Blocks:
+        return self._loss.blocks(z, self.targets, self.weights)
 
     def fisher_blocks(self, kind: str, z: Array, rng: Generator) -> Blocks:
         """Q for `sampled` (9) or `empirical` (10). That of `exact` (49) is part of a Fit."""

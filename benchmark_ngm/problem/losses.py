@@ -139,9 +139,32 @@ class Squared(Loss):
         return z + _like(z, rng.normal(size=z.shape))
 
 
+class Bernoulli(Loss):
+    """Σ log(1 + exp(z)) − yz: the logistic loss of each output, for targets from 0 to 1.
+
+    `loss=logistic` means this where a torch module has such targets, so it takes tensors only.
+    """
+
+    convex = True
+    targets = "real"
+
+    def value(self, z: Array, y: Array) -> Array:
+        terms = namespace(z).nn.functional.softplus(z, threshold=40).addcmul_(y, z, value=-1)
+        return terms if z.ndim == 1 else terms.sum(1)
+
+    def gradient(self, z: Array, y: Array) -> Array:
+        return z.sigmoid().sub_(y)
+
+    def hessian(self, z: Array, y: Array) -> Array:
+        return z.sigmoid().mul_((-z).sigmoid_())
+
+    def sample(self, z: Array, y: Array, rng: Generator) -> Array:
+        return (_like(z, rng.random(z.shape)) < z.sigmoid()).to(z.dtype)
+
+
 LOSSES: dict[str, type[Loss]] = {"logistic": Logistic, "softmax": Softmax, "squared": Squared}
 TARGETS = ("real", "classes")
-_NAMES = {kind: name for name, kind in LOSSES.items()}
+_NAMES = {kind: name for name, kind in LOSSES.items()} | {Bernoulli: "bernoulli"}
 
 
 def built_in_name(loss: Loss) -> str:

@@ -4,21 +4,29 @@
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
+from scipy import sparse
 from torch import Tensor, func
 from torch._C import _functorch
+from torch.autograd.graph import saved_tensors_hooks
 from torch.backends import cuda, cudnn
 
 from benchmark_ngm.backends import Backend, Indices
 from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.caching import cached_property
 from benchmark_ngm.costs import Costs, direct
+from benchmark_ngm.errors import InputError
 from benchmark_ngm.settings import Setting, holding
 
+if TYPE_CHECKING:
+    from benchmark_ngm.problem import Problem
+
+_DENSE_ENTRIES = 2**28  # Of a sparse X, which a module gets as a dense tensor: 2 GB.
+_ACTIVATION_BYTES = 2**27  # For the rows of one pass. Derivatives take a few times as much.
 _JACOBIAN_ENTRIES = 2**25  # The most of J that is held at once: 256 MB.
 # Rough nanoseconds, as in costs.py, if each parameter is used once a row. Torch's calls are dear.
 _IN_PRODUCT, _IN_JACOBIAN, _IN_GRAM, _CALL = 0.5, 4.0, 1 / 16, 3e5
@@ -41,6 +49,20 @@ def trainable(module: torch.nn.Module) -> dict[str, Tensor]:
     return {name: each for name, each in module.named_parameters() if each.requires_grad}
 
 
+def dense_rows(X: Any) -> Any:
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _DENSE_ENTRIES:
+        raise InputError(
+            f"a module takes dense rows, and X would need {8e-9 * X.shape[0] * X.shape[1]:.3g} GB. "
+            "The built-in network reads sparse rows: give hidden in place of model."
+        )
+    return X.toarray() if sparse.issparse(X) else X
+
+
+def module_of(problem: "Problem") -> "TorchModule":
+    assert isinstance(problem.model, TorchModule)
+    return problem.model
+
+
 def _slots(module: torch.nn.Module) -> dict[str, Tensor]:
     """Each attribute that holds a parameter or a buffer, under one name only.
 
@@ -59,7 +81,7 @@ class TorchModule:
 
     def __init__(self, backend: Backend, module: torch.nn.Module, X: Tensor, outputs: int) -> None:
         """`X` holds one input for each of the back end's rows."""
-        self._backend, self._module, self._X, self.outputs = backend, module, X, outputs
+        self._backend, self.module, self._X, self.outputs = backend, module, X, outputs
         self._parameters = trainable(module)
         self._sizes = [each.numel() for each in self._parameters.values()]
         self.size = self.penalised = sum(self._sizes)
@@ -83,14 +105,41 @@ class TorchModule:
 
     def forward(self, theta: Tensor, x: Tensor) -> Any:
         """What the module returns. It may change its input in place, so it gets a copy."""
-        tensors = self._named(theta) | self.buffers
-        swapped = {slot: tensors[name] for slot, name in self._sources.items()}
         with holding(self._settings):
-            return func.functional_call(self._module, swapped, x.clone(), tie_weights=False)
+            return self._call(self._named(theta), x.clone())
+
+    def _call(self, parameters: dict[str, Tensor], x: Tensor) -> Any:
+        tensors = parameters | self.buffers
+        swapped = {slot: tensors[name] for slot, name in self._sources.items()}
+        return func.functional_call(self.module, swapped, x, tie_weights=False)
+
+    def shaped(self, z: Tensor) -> Tensor:
+        return z.reshape(-1) if self.outputs == 1 else z.reshape(-1, self.outputs)
 
     def on(self, x: Tensor) -> Callable[[Tensor], Tensor]:
-        shape = (len(x),) if self.outputs == 1 else (len(x), self.outputs)
-        return lambda theta: self.forward(theta, x).reshape(shape)
+        return lambda theta: self.shaped(self.forward(theta, x))
+
+    def traced(self, theta: Tensor, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The outputs, and the parameters in which plain autograd can differentiate them once."""
+        leaves = {name: part.detach().requires_grad_() for name, part in self._named(theta).items()}
+        return self.shaped(self._call(leaves, x)), list(leaves.values())
+
+    def rows(self, indices: Indices) -> Tensor:
+        """A copy of these inputs."""
+        return self._X.index_select(0, self._backend.send(indices))
+
+    @cached_property
+    def rows_at_once(self) -> int:
+        """The most whose activations fit the limit. A second row shows what each one adds."""
+
+        def saved_bytes(rows: int) -> int:
+            sizes: list[int] = []
+            counting = saved_tensors_hooks(lambda each: sizes.append(each.nbytes), lambda _: None)
+            with torch.enable_grad(), counting, holding(self._settings):
+                self.traced(self.start(), self._X[[0] * rows])
+            return sum(sizes)
+
+        return max(1, _ACTIVATION_BYTES // max(1, saved_bytes(2) - saved_bytes(1)))
 
     def matrix(self, theta: Tensor, x: Tensor) -> Tensor:
         """J on these rows, of shape (rows, outputs, parameters)."""
@@ -118,8 +167,7 @@ class TorchModule:
         return Costs(rows * size * _IN_PRODUCT + _CALL, gram_row, primal, dual)
 
     def take(self, indices: Indices | None) -> "ModuleInputs":
-        x = self._X if indices is None else self._X[self._backend.send(indices)]
-        return ModuleInputs(self, x)
+        return ModuleInputs(self, self._X if indices is None else self.rows(indices))
 
 
 class ModuleInputs:
@@ -127,9 +175,13 @@ class ModuleInputs:
         self._model, self._x = model, x
 
     def outputs(self, theta: Tensor) -> Tensor:
-        return self._model.on(self._x)(theta).detach()
+        with torch.no_grad():
+            parts = self._x.split(self._model.rows_at_once)
+            return torch.cat([self._model.on(x)(theta) for x in parts])
 
     def linearise(self, theta: Tensor) -> tuple[Tensor, "ModuleJacobian"]:
+        if len(self._x) > self._model.rows_at_once:
+            return self.outputs(theta), SplitJacobian(self._model, self._x, theta.clone())
         jacobian = ModuleJacobian(self._model, self._x, theta.clone())
         return jacobian.z, jacobian
 
@@ -137,19 +189,26 @@ class ModuleInputs:
 class ModuleJacobian:
     def __init__(self, model: TorchModule, x: Tensor, theta: Tensor) -> None:
         self._model, self._x, self._theta = model, x, theta
-        z, self._pull = func.vjp(model.on(x), theta)[:2]
-        self.z: Tensor = z.detach()
+
+    @cached_property
+    def _linearised(self) -> tuple[Tensor, Callable[..., Any]]:
+        z, pull = func.vjp(self._model.on(self._x), self._theta)[:2]
+        return z.detach(), pull
+
+    @property
+    def z(self) -> Tensor:
+        return self._linearised[0]
 
     @cached_property
     def _push(self) -> Callable[..., Any]:
         """The transpose of u ↦ Jᵀu. Unlike `func.jvp`, it does not run the module for every v."""
-        return func.vjp(self._pull, torch.zeros_like(self.z))[1]
+        return func.vjp(self._linearised[1], torch.zeros_like(self.z))[1]
 
     def apply(self, v: Tensor) -> Tensor:
         return self._push((v,))[0].detach()
 
     def transposed(self, u: Tensor, scale: float, shift: float, v: Tensor) -> Tensor:
-        return scale * self._pull(u)[0].detach() + shift * v
+        return scale * self._linearised[1](u)[0].detach() + shift * v
 
     def product(self, blocks: Blocks, v: Tensor, shift: float) -> Tensor:
         return self.transposed(blocks.apply(self.apply(v)), 1.0, shift, v)
@@ -160,7 +219,7 @@ class ModuleJacobian:
     def gram(self, blocks: Blocks) -> Tensor:
         outputs, size = self._model.outputs, self._model.size
         roots, out = blocks.root().reshape(-1, outputs, outputs), self._theta.new_zeros(size, size)
-        rows = max(1, _JACOBIAN_ENTRIES // (outputs * size))
+        rows = max(1, min(_JACOBIAN_ENTRIES // (outputs * size), self._model.rows_at_once // outputs))
         for x, root in zip(torch.split(self._x, rows), torch.split(roots, rows), strict=True):
             half = (root.mT @ self._model.matrix(self._theta, x)).reshape(-1, size)
             out.addmm_(half.T, half)
@@ -169,3 +228,27 @@ class ModuleJacobian:
     def row_gram(self, scales: Tensor | None) -> Tensor:
         J = self._model.matrix(self._theta, self._x).flatten(0, 1)
         return (J if scales is None else J * scales) @ J.T
+
+
+class SplitJacobian(ModuleJacobian):
+    """J on more rows than memory allows. It keeps no activations, so each call runs the module."""
+
+    def _parts(self) -> Iterator[tuple[slice, ModuleJacobian]]:
+        for first in range(0, len(self._x), count := self._model.rows_at_once):
+            rows = slice(first, first + count)
+            yield rows, ModuleJacobian(self._model, self._x[rows], self._theta)
+
+    def apply(self, v: Tensor) -> Tensor:
+        return torch.cat([part.apply(v) for _, part in self._parts()])
+
+    def transposed(self, u: Tensor, scale: float, shift: float, v: Tensor) -> Tensor:
+        out = shift * v
+        for rows, part in self._parts():
+            out = part.transposed(u[rows], scale, 1.0, out)
+        return out
+
+    def product(self, blocks: Blocks, v: Tensor, shift: float) -> Tensor:
+        out = shift * v
+        for rows, part in self._parts():
+            out += part.product(blocks.take(rows), v, 0.0)
+        return out

@@ -5,6 +5,7 @@ method". Equation numbers are the paper's. `paper.py` follows it, and `tuned.py`
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from numpy.random import Generator
 
@@ -13,6 +14,7 @@ from benchmark_ngm.methods import Iterate
 from benchmark_ngm.methods.arngm.model import Options
 from benchmark_ngm.methods.arngm.paper import as_published
 from benchmark_ngm.methods.arngm.plan import plan_for
+from benchmark_ngm.methods.arngm.structure import is_kronecker
 from benchmark_ngm.methods.arngm.tuned import tuned
 from benchmark_ngm.problem import Problem
 
@@ -20,11 +22,22 @@ __all__ = ["Options", "arngm", "describe_plan"]
 
 
 def arngm(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
-    return (tuned if options.schedule == "adaptive" else as_published)(problem, options, rng)
+    is_tuned = options.schedule == "adaptive"
+    if not is_kronecker(problem, options):
+        # To the plan, an option that is not at its default rules out dual sweeps.
+        options = replace(options, structure="auto")
+        return (tuned if is_tuned else as_published)(problem, options, rng)
+    from benchmark_ngm.methods.arngm.kronecker import kronecker_tuned
+    from benchmark_ngm.methods.twin import on_module
+
+    method = kronecker_tuned if is_tuned else as_published
+    return on_module(problem, lambda twin: method(twin, options, rng))
 
 
 def describe_plan(problem: Problem, options: Options) -> str:
     """How steps will be found. For the paper's schedules, the solver once the batch is all rows."""
+    if is_kronecker(problem, options):
+        return "kronecker"
     if options.schedule == "adaptive":
-        return str(plan_for(problem, options))
+        return str(plan_for(problem, replace(options, structure="auto")))
     return linalg.solver_for(problem.model.costs(problem.n_samples))

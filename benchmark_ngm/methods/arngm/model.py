@@ -12,6 +12,7 @@ CHOICES = {
     "schedule": ("adaptive", "exponential", "linear", "local"),
     "damping": ("gradient", "residual"),
     "fisher": ("exact", "sampled", "empirical"),
+    "structure": ("auto", "full", "kronecker"),
 }
 CONSTANTS = ("eta_1", "eta_2", "gamma", "sigma_0", "local_below")
 ETA_1 = 0.1  # Section V's.
@@ -30,10 +31,16 @@ class Options:
     gamma: float | None = None
     sigma_0: float | None = None
     local_below: float | None = None
+    structure: str = "auto"
 
     def __post_init__(self) -> None:
         for name, valid in CHOICES.items():
             check_choice(name, getattr(self, name), valid)
+        if (self.structure, self.schedule, self.damping) == ("kronecker", "adaptive", "residual"):
+            raise InputError(
+                "with structure=kronecker, schedule=adaptive sets λ by the ratio test alone. "
+                "damping=residual needs schedule=exponential, linear or local."
+            )
         for name in CONSTANTS:
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, self._constant(name, given))

@@ -7,7 +7,6 @@ from itertools import count
 
 from numpy.random import Generator
 
-from benchmark_ngm import linalg
 from benchmark_ngm.methods import Iterate
 from benchmark_ngm.methods.arngm.model import (
     ETA_1,
@@ -17,6 +16,7 @@ from benchmark_ngm.methods.arngm.model import (
     is_round_off,
     ratio_by_gradient,
 )
+from benchmark_ngm.methods.arngm.structure import solve
 from benchmark_ngm.problem import Batch, Point, Problem
 from benchmark_ngm.sampling import batch_size, draw
 
@@ -60,7 +60,7 @@ def as_published(problem: Problem, options: Options, rng: Generator) -> Iterator
             local, sigma = True, constants.sigma_0
         damping = sigma * damping_scale(options, point)  # (16)
         shift = problem.regulariser.hessian(theta) + damping
-        x = linalg.solve(point.curvature(options.fisher, rng), shift, point.grad)  # (12)
+        x = solve(point, options, shift, rng)  # (12)
         step = Step.against(point, x)
         if local:  # Algorithm 2
             theta = step.theta

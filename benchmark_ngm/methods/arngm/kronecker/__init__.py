@@ -1,0 +1,54 @@
+"""ARNGM tuned with `structure=kronecker`, on a problem whose model is a torch module."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from benchmark_ngm.backends import Indices
+from benchmark_ngm.methods import Iterate, Stalled
+from benchmark_ngm.methods.arngm.kronecker.descent import FIRST_DAMPING, Descent, Pass, State
+from benchmark_ngm.methods.arngm.model import ETA_1, Options
+from benchmark_ngm.problem import Problem
+from benchmark_ngm.problem.kronecker import Structure
+from benchmark_ngm.problem.module import module_of
+
+_FIRST_BATCH, _GROWTH = 256, 1.0  # Rows, and rows added at each step.
+
+
+def kronecker_tuned(
+    problem: Problem, options: Options, rng: Generator, fixed_damping: float | None = None
+) -> Iterator[Iterate]:
+    """`fixed_damping` makes it our ablation, in which ρ steers only the step's length."""
+    structure, eta_1 = Structure(module_of(problem).module), options.constant("eta_1", ETA_1)
+    adapts = fixed_damping is None
+    descent = Descent(structure, problem.regulariser, rng, options.fisher, eta_1, adapts)
+    state = State.at(problem.start(), fixed_damping or options.constant("sigma_0", FIRST_DAMPING))
+    for rows in _growing_batches(problem.n_samples, rng):
+        outcome = descent.step(state, partial(_passes, problem, rows))
+        is_whole = len(rows) == problem.n_samples  # Then there is no noise to average.
+        yield Iterate(state.theta if is_whole else state.mean, len(rows), state.damping)
+        if is_whole and outcome.is_round_off:
+            raise Stalled
+
+
+def _growing_batches(n_samples: int, rng: Generator) -> Iterator[Indices]:
+    """Reshuffled. Rows that are too few for a batch wait for the next epoch's order."""
+    size, order = float(_FIRST_BATCH), np.arange(0)
+    while True:
+        if len(order) < int(size):
+            order = rng.permutation(n_samples)
+        rows, order = np.split(order, [int(size)])
+        yield rows
+        size += _GROWTH
+
+
+def _passes(problem: Problem, rows: Indices, theta: Tensor) -> Iterator[Pass]:
+    model, gradient = module_of(problem), torch.is_grad_enabled()
+    problem.charge(len(rows), gradient=gradient)
+    for part in np.array_split(rows, -(-len(rows) // model.rows_at_once)):
+        z, parameters = model.traced(theta, model.rows(part))
+        yield Pass(z, parameters, problem.labels.take(part), len(part) / len(rows))

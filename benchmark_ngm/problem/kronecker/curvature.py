@@ -1,0 +1,38 @@
+"""The Kronecker Fisher of one batch, as a `Curvature` for the paper's schedules."""
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+
+from benchmark_ngm.problem import Point
+from benchmark_ngm.problem.kronecker import Estimate, Operator, Structure
+from benchmark_ngm.problem.kronecker.layers import recording
+from benchmark_ngm.problem.kronecker.probes import probe
+from benchmark_ngm.problem.module import module_of
+
+
+class KroneckerCurvature:
+    """Forming it reads the batch once. Its products and its inverse read no rows."""
+
+    def __init__(self, point: Point, fisher: str, rng: Generator) -> None:
+        batch, problem = point.batch, point.batch.problem
+        model, self.backend = module_of(problem), problem.backend
+        self._structure, self._factors = Structure(model.module), Estimate({}, {})
+        rows, done = np.arange(batch.size) if batch.indices is None else batch.indices, 0
+        problem.charge(batch.size)
+        for part in np.array_split(rows, -(-len(rows) // model.rows_at_once)):
+            with torch.enable_grad(), recording(self._structure.layers) as calls:
+                z, parameters = model.traced(point.theta, model.rows(part))
+            u = probe(problem.labels.take(part), z.detach(), fisher, rng)
+            done += len(part)
+            found = self._structure.estimate(calls, z, parameters, [u])
+            self._factors = self._factors.blended(found, len(part) / done)
+
+    def product(self, v: Tensor, shift: float | Tensor = 0.0) -> Tensor:
+        """(F + diag(shift))v."""
+        return self._structure.apply(self._factors, v) + shift * v
+
+    def inverse(self, shift: float) -> Operator:
+        """v ↦ (F + shift·I)⁻¹v."""
+        return self._structure.inverse(self._factors, shift)
