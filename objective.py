@@ -15,6 +15,8 @@ class Objective(GeneralObjective):
         "mu": [1.0],
         "fit_intercept": [False],
         "hidden": [0],
+        "model": [None],
+        "max_seconds": [None],
     }
     # All from PyPI: conda's NumPy and SciPy would overwrite and break those that benchopt brought.
     requirements = [

@@ -8,3 +8,5 @@ import pytest
 def check_test_dataset_get_data(dataset: Any) -> None:
     if dataset.name == "LIBSVM":
         pytest.skip("needs the network; tests/test_libsvm.py runs it against a local server")
+    if dataset.name == "FashionMNIST":
+        pytest.skip("may need the network; tests/test_workloads.py uses a local server")

@@ -15,5 +15,6 @@ class Solver(Arngm):
         "gamma": [None],
         "sigma_0": [None],
         "local_below": [None],
+        "structure": ["auto"],
     }
     choices = {**CHOICES}

@@ -24,6 +24,7 @@ class Solver(Arngm):
         "gamma": [None],
         "sigma_0": [None],
         "local_below": [None],
+        "structure": ["auto"],
     }
     test_config = {"device": "cpu"}  # `benchopt test` fails a solver that only ever skips.
     requirements = ["pip::torch>=2.11"]

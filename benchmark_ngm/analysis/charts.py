@@ -29,7 +29,9 @@ _USUAL = (
     *product(["grad_norm", "batch_size", "damping"], ["iteration"]),
     ("test_error", "passes"),
 )
-_FOR_NETWORKS = tuple(product(["value", "grad_norm", "test_error"], ["epochs", "passes", "time"]))
+_FOR_NETWORKS = tuple(
+    product(["value", "grad_norm", "test_loss", "test_error"], ["epochs", "passes", "time"])
+)
 _NAMES = {"suboptimality": "suboptimality", "value": "objective", "grad_norm": "gradient norm"}
 _SQUEEZED = 5  # On a linear axis, a curve this much shorter than the longest lies in a corner.
 _LEAD_IN = 30  # A log axis starts this far below the shortest curve's end.

@@ -18,6 +18,12 @@ DEFAULTS = {
     "SAGA": {"batch_size": "1", "step_size": "None"},
     "Adam": {"batch_size": "32", "step_size": "0.001"},
     "L-BFGS": {"memory": "10"},
+    "AdamW": {"batch_size": "128"},
+    "Momentum": {"batch_size": "128"},
+    "Muon": {"batch_size": "512"},
+    "SOAP": {"batch_size": "512"},
+    "FashionMNIST": {"path": "None"},
+    "Wave": {"rows": "200"},
     "Simulated": {"fraction": "1.0"},
     "Regularized logistic regression": {"max_epochs": "100"},
 }
@@ -40,6 +46,7 @@ _WORDS = {"inv_n": "1/N", "inf": "∞", "None": "default", "pseudo_huber": "pseu
 #: How the objective's and the generator's parameters read, in this order. `{}` is the value.
 _PHRASES = {
     "hidden": "{} hidden units",
+    "model": "{}",
     "loss": "{} loss",
     "penalty": "{}",
     "mu": "μ = {}",
@@ -47,6 +54,7 @@ _PHRASES = {
     "nu": "ν = {}",
     "max_epochs": "{} epochs",
     "max_passes": "{} passes",
+    "max_seconds": "{} s",
 }
 
 
@@ -60,7 +68,7 @@ def short_name(name: str) -> str:
     """What users type, and what names an entry's folder. Readers see `solver_label`."""
     family, parameters = split_name(name)
     ordered = sorted(parameters.items(), key=lambda pair: pair[0] not in ("schedule", "shape"))
-    words = [v if k in SELF_EVIDENT else f"{k}={v}" for k, v in ordered]
+    words = [v if is_name(k, v) else f"{k}={v}" for k, v in ordered]
     return " ".join([family.removesuffix("-NumPy"), *words])
 
 
@@ -76,6 +84,8 @@ def solver_label(name: str) -> str:
             notes.append(f"{damping} damping")
         if "fisher" in parameters:
             notes.append(f"{parameters.pop('fisher')} Fisher")
+        if "structure" in parameters:
+            notes.append(f"{parameters.pop('structure').replace('kron', 'Kron')} Fisher")
         if family == "ARNGM-Torch-CUDA":
             notes.append(f"Torch {parameters.pop('device', 'cuda').upper()}")
     head += [parameters.pop(key) for key in ("schedule", "solver") if key in parameters]
@@ -83,8 +93,13 @@ def solver_label(name: str) -> str:
     return ", ".join([" ".join(head), *notes])
 
 
+def is_name(key: str, value: str) -> bool:
+    """ARNGM's `damping` names a rule, and KFAC's is a number."""
+    return key in SELF_EVIDENT and (key != "damping" or math.isnan(number_in(value)))
+
+
 def setting_label(key: str, value: str) -> str:
-    return value if key in SELF_EVIDENT else f"{parameter_label(key)} = {value_label(value)}"
+    return value if is_name(key, value) else f"{parameter_label(key)} = {value_label(value)}"
 
 
 def parameter_label(key: str) -> str:
@@ -153,7 +168,9 @@ def dataset_label(name: str) -> str:
     if family == "File" and "path" in parameters:
         return PurePath(parameters["path"]).name
     words = [parameters.pop(key) for key in ("dataset", "shape") if key in parameters]
-    if family == "Simulated":
+    if family == "Wave":
+        words = ["synthetic wave"]
+    elif family == "Simulated":
         words.insert(0, "synthetic")
         if "fraction" in parameters:
             words.append(f"({100 * number_in(parameters.pop('fraction')):g}%)")

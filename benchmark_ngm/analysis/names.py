@@ -5,6 +5,7 @@ import re
 
 OBJECTIVE = "Regularized logistic regression"
 _CONSTANTS = dict.fromkeys(("eta_1", "eta_2", "gamma", "sigma_0", "local_below"), "None")
+_CONSTANTS["structure"] = "auto"
 #: The parameters that plugins of the first release have gained since, with their defaults.
 ADDED = {
     OBJECTIVE: {
@@ -14,6 +15,8 @@ ADDED = {
         "fit_intercept": "False",
         "hidden": "0",
         "max_passes": "None",
+        "model": "None",
+        "max_seconds": "None",
     },
     "ARNGM-NumPy": _CONSTANTS,
     "ARNGM-Torch-CUDA": _CONSTANTS,

@@ -32,7 +32,8 @@ _ABSENT = {
     **dict.fromkeys(("solver_hash", "device", "problem_hash", "plan", "data_notes"), ""),
     **dict(zip(_REFERENCE, (math.nan, math.nan, LOG_2), strict=True)),
 }
-_NOT_THE_PROBLEM = ("nu", "max_epochs", "max_passes")  # `Task.nu` holds the first as a number.
+# `Task.nu` holds the first as a number.
+_NOT_THE_PROBLEM = ("nu", "max_epochs", "max_passes", "max_seconds")
 
 
 @dataclass(frozen=True, order=True)
@@ -50,7 +51,7 @@ class Task:
 
     @property
     def is_network(self) -> bool:
-        return "hidden" in self.settings
+        return "hidden" in self.settings or "model" in self.settings
 
 
 def _settings(objective: str) -> dict[str, str]:

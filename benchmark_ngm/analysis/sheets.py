@@ -110,8 +110,13 @@ def _values(view: View, scores: Scores) -> Sheet:
         sound = [rival for rival in rivals if math.isfinite(rival.accuracy.median)]
         return [_entry(score.at_lowest[m], [r.at_lowest[m] for r in sound]) for m in metrics]
 
-    errors = [score.at_lowest["test_error"].median for some in scores.values() for score in some]
-    metrics = ["value", "grad_norm"] + ["test_error"] * any(map(math.isfinite, errors))
+    def is_known(metric: str, some: list[Score]) -> bool:
+        return any(math.isfinite(score.at_lowest[metric].median) for score in some)
+
+    # Real targets have no error rate, so their test loss is shown.
+    tests = {"test_error" if is_known("test_error", s) else "test_loss" for s in scores.values()}
+    every = [score for some in scores.values() for score in some]
+    metrics = ["value", *(m for m in ("grad_norm", *sorted(tests)) if is_known(m, every))]
     blocks = {
         _title(view, task): [(_name(score), entries(score, some)) for score in some]
         for task, some in scores.items()

@@ -28,6 +28,11 @@ _COLOURS = {
     "SVRG": "#225555",
     "SAGA": "#BB5566",
     "Adam": "#6699CC",
+    "AdamW": "#004488",
+    "Momentum": "#666633",
+    "Muon": "#33BBEE",
+    "SOAP": "#228833",
+    "KFAC": "#DDAA33",
 }
 # Kept for contributed solvers, so that none looks like the baseline it is run beside.
 _OTHER_COLOURS = ("#EE3377", "#44AA99", "#663333", "#997700")

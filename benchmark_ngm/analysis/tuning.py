@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmark_ngm.analysis.curves import accuracy, cost
-from benchmark_ngm.analysis.labels import SELF_EVIDENT, setting_label
+from benchmark_ngm.analysis.labels import is_name, setting_label
 from benchmark_ngm.analysis.names import ADDED, join_name, number_in, parse_name
 from benchmark_ngm.analysis.runs import Optimum, Run, Series, Task, grouped
 
@@ -101,7 +101,7 @@ def grids(runs: list[Run], optima: Mapping[Task, Optimum], target: float, axis: 
 
 def _is_tuned(key: str, value: str) -> bool:
     """None asks for the method's own value of a number, and competes with the others."""
-    return key not in SELF_EVIDENT and (value == "None" or not math.isnan(number_in(value)))
+    return not is_name(key, value) and (value == "None" or not math.isnan(number_in(value)))
 
 
 def _grid(runs: list[Run], optima: Mapping[Task, Optimum], target: float, axis: str) -> Grid:

@@ -1,6 +1,7 @@
 """The canonical form of a dataset, and its checksum."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from benchmark_ngm.errors import InputError
+from benchmark_ngm.errors import InputError, check_choice
 
 MAX_FEATURES = 100_000_000
 MAX_CLASSES = 1_000
@@ -18,7 +19,7 @@ MAX_CLASSES = 1_000
 class Split:
     """X is float64, C-ordered or CSR with sorted, distinct indices.
 
-    y holds ±1 for two classes, and 0, 1, 2, ... for more.
+    y holds ±1 for two classes, and 0, 1, 2, ... for more, or else real targets.
     """
 
     X: Any
@@ -30,12 +31,14 @@ class Split:
 class Data:
     train: Split
     test: Split | None = None
-    #: The labels as the source wrote them, in the order of their codes in y.
+    #: The labels as the source wrote them, in the order of their codes. Real targets have none.
     classes: tuple[str, ...] = ("-1", "1")
     #: What a message calls this data: the training file, or else the dataset's name.
     source: str = ""
     #: Warnings that belong with any result on this data, such as rows that were mended.
     notes: tuple[str, ...] = ()
+    #: That of one image or sequence, which is a row of X. Empty for a table.
+    shape: tuple[int, ...] = ()
 
 
 def arrays_of(X: Any, y: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
@@ -44,16 +47,39 @@ def arrays_of(X: Any, y: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
     return {"values": X, "y": y}
 
 
-def canonical(X: Any, y: Any, X_test: Any = None, y_test: Any = None) -> Data:
+def canonical(
+    X: Any, y: Any, X_test: Any = None, y_test: Any = None, targets: str = "classes"
+) -> Data:
     """Accept any array or sparse layout and any labels. The caller's arrays stay unchanged."""
     if (X_test is None) != (y_test is None):
         raise InputError("X_test and y_test come together, but only one was given.")
-    classes = classes_of(y)
+    check_choice("targets", targets, ("real", "classes"))
+    classes = classes_of(y) if targets == "classes" else None
     train = _split(X, y, classes, "X")
     test = None if X_test is None else _split(X_test, y_test, classes, "X_test")
     if test is not None and test.X.shape[1] != train.X.shape[1]:
         raise InputError(f"X has {train.X.shape[1]} columns, but X_test has {test.X.shape[1]}.")
-    return Data(train, test, _names(classes))
+    if test is not None and (np.shape(X)[1:], train.y.shape[1:]) != (
+        np.shape(X_test)[1:],
+        test.y.shape[1:],
+    ):
+        raise InputError("a row of X_test and of y_test must have the shape of a training row.")
+    shape = np.shape(X)[1:] if len(np.shape(X)) > 2 else ()
+    return Data(train, test, () if classes is None else _names(classes), shape=tuple(shape))
+
+
+def kind_of(y: Any) -> str:
+    """Targets are real if a row has several, or if more than two values include a fraction."""
+    if (y := np.atleast_1d(y)).size > len(y):
+        return "real"
+    has_fractions = y.dtype.kind == "f" and (y[np.isfinite(y)] % 1).any()
+    return "real" if has_fractions and len(np.unique(y)) > 2 else "classes"
+
+
+def _real(y: Any) -> NDArray[np.float64]:
+    if (y := np.atleast_1d(y)).dtype.kind not in "biuf" or not y.size or not np.isfinite(y).all():
+        raise InputError("real targets must all be finite numbers.")
+    return np.ascontiguousarray(y.reshape(len(y), -1) if y.size > len(y) else y.ravel(), np.float64)
 
 
 def classes_of(y: Any) -> NDArray[Any]:
@@ -92,11 +118,13 @@ def listed(names: tuple[str, ...]) -> str:
     return ", ".join([*names[:10], *["..."] * (len(names) > 10)])
 
 
-def _split(X: Any, y: Any, classes: NDArray[Any], name: str) -> Split:
-    X, y = as_matrix(X, name), codes(y, classes)
+def _split(X: Any, y: Any, classes: NDArray[Any] | None, name: str) -> Split:
+    given = np.shape(X)
+    X = np.asarray(X).reshape(given[0], math.prod(given[1:])) if len(given) > 2 else X
+    X, y = as_matrix(X, name), _real(y) if classes is None else codes(y, classes)
     if X.shape[0] != len(y):
         raise InputError(f"{name} has {X.shape[0]} rows, but there are {len(y)} labels.")
-    digest = hashlib.sha256(repr(tuple(map(int, X.shape))).encode())
+    digest = hashlib.sha256(repr(tuple(map(int, given))).encode())
     for array in arrays_of(X, y).values():
         digest.update(np.ascontiguousarray(array).data)
     return Split(X, y, digest.hexdigest())

@@ -67,6 +67,7 @@ def _write(entry: Path, name: str, stamp: str, data: Data) -> None:
     draft.mkdir()
     contents: dict[str, Any] = {"name": name, "stamp": stamp, "splits": {}}
     contents |= {"classes": data.classes, "source": data.source, "notes": data.notes}
+    contents["row_shape"] = data.shape
     for part, split in (("train", data.train), ("test", data.test)):
         if split is not None:
             contents["splits"][part] = {"shape": split.X.shape, "checksum": split.checksum}
@@ -88,7 +89,7 @@ def _read(entry: Path, stamp: str, files_stamp: str) -> Data:
         raise ValueError("stale or damaged")
     splits = {part: _map(entry, part, **about) for part, about in contents["splits"].items()}
     about = tuple(contents["classes"]), contents["source"], tuple(contents["notes"])
-    return Data(splits["train"], splits.get("test"), *about)
+    return Data(splits["train"], splits.get("test"), *about, tuple(contents["row_shape"]))
 
 
 def _map(entry: Path, part: str, shape: list[int], checksum: str) -> Split:

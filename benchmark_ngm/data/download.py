@@ -26,19 +26,19 @@ class _Transient(Unavailable):
         self.pause = min(int(retry_after), _LONGEST_PAUSE) if retry_after.isdecimal() else 0
 
 
-def download(url: str, path: Path) -> bool:
+def download(url: str, path: Path, site: str = "LIBSVM") -> bool:
     """Returns whether the server vouched for the end. If not, the file may be cut."""
     # `version` says which state of the remote file `part` is the start of.
     part, version = Path(f"{path}.part"), Path(f"{path}.part.version")
     failures, furthest, answered = 0, _size(part), False
     while True:
         try:
-            whole = _try(url, part, version)
+            whole = _try(url, part, version, site)
             break
         except _Transient as error:
             failure = error
         except requests.RequestException as error:
-            failure = _Transient(f"The LIBSVM site does not answer ({type(error).__name__}).")
+            failure = _Transient(f"The {site} site does not answer ({type(error).__name__}).")
             dropped = isinstance(error.args[0] if error.args else None, ProtocolError)
             # With no network at all, waiting would only delay the advice.
             if not (answered or dropped or isinstance(error, requests.ReadTimeout)):
@@ -61,14 +61,14 @@ def _size(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 
-def _try(url: str, part: Path, version: Path) -> bool:
+def _try(url: str, part: Path, version: Path, site: str) -> bool:
     start = _size(part) if version.exists() else 0
     # Offsets must count the file's own bytes.
     headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
     with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT) as response:
         status = response.status_code
         if status >= 400 and not (start and status == 416):
-            cause = f"The LIBSVM site refused the download ({status} {response.reason})."
+            cause = f"The {site} site refused the download ({status} {response.reason})."
             if status in _TRANSIENT:
                 raise _Transient(cause, response.headers.get("Retry-After", ""))
             raise (NotFound if status in (404, 410) else Unavailable)(cause)
@@ -77,7 +77,7 @@ def _try(url: str, part: Path, version: Path) -> bool:
         state = ascii([url, total, *marks])
         if status != 200 and not (start and first == start and state == version.read_text()):
             version.unlink(missing_ok=True)
-            raise _Transient("The file on the LIBSVM site changed during the download.")
+            raise _Transient(f"The file on the {site} site changed during the download.")
         with part.open("ab" if first else "wb") as file:
             version.write_text(state)
             bar = tqdm(desc=part.stem, initial=first, total=total, unit="B", unit_scale=True)
@@ -85,11 +85,11 @@ def _try(url: str, part: Path, version: Path) -> bool:
                 for piece in response.iter_content(2**16):
                     bar.update(file.write(piece))
             except requests.RequestException as error:
-                raise _Transient("The download from the LIBSVM site was cut off.") from error
+                raise _Transient(f"The download from the {site} site was cut off.") from error
             finally:
                 bar.close()
     if total is not None and _size(part) < total:
-        raise _Transient("The download from the LIBSVM site was cut off.")
+        raise _Transient(f"The download from the {site} site was cut off.")
     return total is not None
 
 

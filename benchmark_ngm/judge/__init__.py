@@ -45,7 +45,8 @@ class Judge:
             if self._test:
                 z = self._test.model.outputs(theta)
                 metrics["test_loss"] = self._test.mean_loss(z)
-                metrics["test_error"] = error_rate(z, self._test.targets)
+                if not self._test.form.real_targets:
+                    metrics["test_error"] = error_rate(z, self._test.targets)
         return metrics
 
 

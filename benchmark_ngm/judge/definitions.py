@@ -109,7 +109,7 @@ def _loss(given: Loss) -> Any:
     return _LOSSES[name]
 
 
-def _penalty(given: Penalty) -> _L2 | _PseudoHuber:
+def penalty_definition(given: Penalty) -> _L2 | _PseudoHuber:
     """By its exact type, since a subclass is another function."""
     if type(given) is L2:
         return _L2()
@@ -171,7 +171,7 @@ class Evaluation:
 class Definition:
     def __init__(self, X: Any, y: Floats, nu: float, form: Form, weights: Floats | None) -> None:
         self.X, self.nu, self.form = X, nu, form
-        self.loss, self.penalty = _loss(form.loss), _penalty(form.penalty)
+        self.loss, self.penalty = _loss(form.loss), penalty_definition(form.penalty)
         self.is_softmax = isinstance(self.loss, _Softmax)
         #: A lower bound on the loss, and so on h. A user's loss may be negative, as Poisson's is.
         self.floor = 0.0 if built_in_name(form.loss) else -math.inf

@@ -1,4 +1,4 @@
-"""Running a method that needs a torch module on a model of ours, through a module that equals it."""
+"""Running a method that needs a torch module on a model of ours, through an equal module."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from benchmark_ngm.methods import Iterate, arngm
 from benchmark_ngm.methods.catalogue import METHODS
+from benchmark_ngm.plugin.optimizer import why_no_module
 from benchmark_ngm.plugin.solver import MethodSolver
 from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.losses import Loss
@@ -19,8 +20,11 @@ class OwnMethod(MethodSolver):
     options: Any
 
     def check_parameters(self) -> None:
+        """A plugin from an earlier release lacks the options that were added since."""
         kind = METHODS[self.method].options
-        self.options = kind(**self.given(*(field.name for field in fields(kind))))
+        self.options = kind(
+            **self.given(*(field.name for field in fields(kind) if hasattr(self, field.name)))
+        )
 
     def unsupported(self, form: Form) -> str | None:
         return None
@@ -36,6 +40,11 @@ class Arngm(OwnMethod):
         if self.options.fisher == "sampled" and type(form.loss).sample is Loss.sample:
             return f"fisher=sampled draws labels, and {form.loss_name} has no method sample()."
         return None
+
+    def skip(self, X: Any, y: Any, nu: float) -> tuple[bool, str | None]:
+        if self.options.structure == "kronecker" and (reason := why_no_module(X)):
+            return True, reason
+        return super().skip(X, y, nu)
 
     def describe_plan(self, problem: Problem) -> str:
         return arngm.describe_plan(problem, self.options)

@@ -15,11 +15,12 @@ from pydantic import BaseModel, Field
 
 from benchmark_ngm import __version__, provenance
 from benchmark_ngm.backends.cpu import cpu_backend
-from benchmark_ngm.data.arrays import Data, canonical, listed
+from benchmark_ngm.data.arrays import Data, canonical, kind_of
 from benchmark_ngm.data.cache import cache_folder
 from benchmark_ngm.judge import Judge
 from benchmark_ngm.plugin import private
 from benchmark_ngm.plugin.installing import InstallsRequirements
+from benchmark_ngm.plugin.modelled import Modelled
 from benchmark_ngm.plugin.parameters import NUMERIC, Positive, parsed
 from benchmark_ngm.plugin.refusals import Checked, refusing
 from benchmark_ngm.plugin.stopping import StoppingRule
@@ -27,7 +28,7 @@ from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.losses import LOSSES
 from benchmark_ngm.problem.network import check_size
 from benchmark_ngm.problem.penalties import PENALTIES, penalty_named
-from benchmark_ngm.problem.user_loss import check_shapes, files_of, find_loss
+from benchmark_ngm.problem.user_loss import files_of, find_loss
 from benchmark_ngm.reference import Bracket, reference_solve
 from benchmark_ngm.threads import LIMITS, thread_count
 
@@ -46,9 +47,19 @@ class Settings(BaseModel):
     mu: Positive = Field(1.0, description="Give a number > 0")
     fit_intercept: bool = Field(False, description="Choose from: True, False")
     hidden: Annotated[int, NUMERIC] = Field(0, ge=0, description="Give a whole number >= 0")
+    model: str | None = Field(None, description="Give none, mlp, cnn, autoencoder or module.Class")
+    max_seconds: Positive | None = Field(None, description="Give a number > 0, or none")
 
 
-class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjective):
+class NetworkSettings(Settings):
+    """A network needs no penalty, since it has no certificate either way."""
+
+    nu: Annotated[float, NUMERIC, Field(ge=0, allow_inf_nan=False)] | Literal["inv_n"] = Field(
+        description="Give a number >= 0, or inv_n for 1/N"
+    )
+
+
+class GeneralObjective(Checked, Modelled, InstallsRequirements, private.Keyed, BaseObjective):
     stopping_criterion = StoppingRule()
     _start_seed = 0
 
@@ -57,13 +68,15 @@ class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjecti
         return {"loss": list(LOSSES), "penalty": list(PENALTIES)}.get(name)
 
     def check_parameters(self) -> None:
-        self.settings = given = parsed(Settings, self)
+        self.settings = given = parsed(NetworkSettings if self.is_network else Settings, self)
+        self.second_limit = given.max_seconds or math.inf
         self.epoch_limit, self.pass_limit = given.max_epochs, given.max_passes or math.inf
         folders = (private.benchmark_of(self), Path.cwd())
         loss, penalty = find_loss(given.loss, folders), penalty_named(given.penalty, given.mu)
         self.form = Form(loss, penalty, given.fit_intercept, given.hidden)
+        model = self.choose_model(given.model, folders)
         parts = (given.loss, provenance.source_hash(*files_of(loss, folders)), penalty)
-        text = repr((*parts, given.fit_intercept, given.hidden))
+        text = repr((*parts, given.fit_intercept, given.hidden, *model))
         self.problem_hash = hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def skip(self, unavailable: str | None = None, **data: Any) -> tuple[bool, str | None]:
@@ -71,6 +84,8 @@ class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjecti
 
     def refusal_of(self, solver: Any) -> str | None:
         """Nobody solves the wrong problem: off (86), a solver must say that it can."""
+        if reason := self.beyond_reach_of(solver):
+            return reason
         if hasattr(solver, "unsupported"):
             solver.form = self.form
             return solver.unsupported(self.form)
@@ -81,14 +96,15 @@ class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjecti
             )
         return None
 
-    def set_data(self, X: Any, y: Any, X_test: Any = None, y_test: Any = None) -> None:
-        self.data = data = self._canonical(X, y, X_test, y_test)
+    def set_data(
+        self, X: Any, y: Any, X_test: Any = None, y_test: Any = None, targets: Any = None
+    ) -> None:
+        self.data = data = self._canonical(X, y, X_test, y_test, targets)
         with refusing(data.source):
-            self.form = self.form.for_classes(len(data.classes), listed(data.classes))
-            check_shapes(self.form.loss, self.form.outputs)
+            self.form = self.form_for(data)
             check_size(data.train.X.shape, self.form.hidden, self.form.outputs)
         self.strength = 1 / len(data.train.y) if self.settings.nu == "inv_n" else self.settings.nu
-        self.judge = Judge(data, self.strength, self.form)
+        self.judge = self._judge()
         self.__dict__.pop("optimum", None)
         self.cache_key = (
             data.train.checksum,
@@ -108,16 +124,25 @@ class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjecti
         if known is not None and (same or (known.train.X is arrays[0] and not source)):
             return known
         with refusing(str(dataset)):
-            data = replace(canonical(*arrays), source=str(dataset))
+            data = replace(
+                canonical(*arrays[:4], arrays[4] or kind_of(arrays[1])), source=str(dataset)
+            )
         if dataset is not None:
             dataset.canonical, dataset._source = data, arrays
         return data
 
+    def _judge(self) -> Any:
+        if self.workload:
+            return self.workload.judge(self.strength, self._start_seed)
+        return Judge(self.data, self.strength, self.form)
+
     def problem_on(self, backend: Any) -> Problem:
+        if self.workload:
+            return self.workload.problem(backend, self.strength, self._start_seed)
         return Problem(backend, self.strength, self.form, seed=self._start_seed)
 
     def _on_cpu(self) -> Problem:
-        return self.problem_on(cpu_backend(self.data.train.X, self.data.train.y))
+        return self.problem_on(self.backend_for(cpu_backend(self.data.train.X, self.data.train.y)))
 
     @cached_property
     def optimum(self) -> Bracket:
@@ -128,9 +153,11 @@ class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjecti
     def get_objective(self) -> dict[str, Any]:
         """benchopt calls this only for a run that is not cached, and before its time limit runs."""
         self.optimum  # noqa: B018
-        if self.form.hidden:
+        if self.is_network:
             self._start_seed = self.get_seed(use_repetition=True)
-        self.start = self._on_cpu().start()
+            self.judge = self._judge()  # A module's frozen parameters follow the seed too.
+        problem = self._on_cpu()
+        self.start = problem.backend.to_numpy(problem.start())
         self.initial_value = self.judge.value(self.start)
         return {"X": self.data.train.X, "y": self.data.train.y, "nu": self.strength}
 

@@ -4,6 +4,7 @@ pyproject.toml bounds benchopt's version for their sake, and the tests run each 
 """
 
 import math
+import time
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,11 @@ def file_of(plugin: Any) -> Path:
 
 def deadline_of(criterion: Any) -> float:
     return math.inf if criterion._deadline is None else float(criterion._deadline)
+
+
+def seconds_of(callback: Any) -> float:
+    """What the results' column `time` would hold, were the callback entered now."""
+    return float(callback.time_iter + time.perf_counter() - callback.time_callback)
 
 
 def set_deadline(criterion: Any, moment: float) -> None:

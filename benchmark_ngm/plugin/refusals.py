@@ -45,4 +45,5 @@ class Checked:
         with refusing(self.name):
             self.check_parameters()
             for name, valid in self.choices.items():
-                check_choice(name, getattr(self, name), valid)
+                if hasattr(self, name):  # An earlier release's plugin lacks the newer ones.
+                    check_choice(name, getattr(self, name), valid)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import count
 from typing import Any
 
@@ -16,12 +16,11 @@ from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.methods import Deferred, Iterate, Stalled
 from benchmark_ngm.plugin import private
 from benchmark_ngm.plugin.installing import Installable
+from benchmark_ngm.plugin.pace import Pace
 from benchmark_ngm.plugin.refusals import Checked
 from benchmark_ngm.problem import Problem
 from benchmark_ngm.threads import blas_threads
 
-_FIRST_POINTS = 20
-_GROWTH, _LEAST_GROWTH = 1.1, 0.1  # Of epochs or passes between points: 100 points cover a run.
 _WARM_UP_ITERATIONS, _WARM_UP_READS = 2, 200
 
 
@@ -60,6 +59,7 @@ class MethodSolver(_Solver):
     #: What ran the passes, for the results' column of this name.
     kernels = ""
     _backend: Backend | None = None
+    _pace: Pace | None = None
 
     @abstractmethod
     def iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
@@ -72,12 +72,27 @@ class MethodSolver(_Solver):
     def make_backend(self, X: Any, y: Floats) -> Backend:
         return cpu_backend(X, y)
 
+    def _new_backend(self) -> Backend:
+        return private.objective_of(self).backend_for(self.make_backend(self.X, self.y))
+
+    def progress(self) -> float:
+        """The share of the run's budget that is spent, for a schedule."""
+        return self._pace.progress if self._pace else 0.0
+
+    def holding(self, problem: Problem) -> AbstractContextManager[None]:
+        """The process-wide settings that the run needs, besides BLAS's."""
+        if not problem.is_module:
+            return nullcontext()
+        from benchmark_ngm.plugin.denormals import torch_settings
+
+        return torch_settings()
+
     def prepare(self) -> None:
         """Run two untimed iterations, in which a contributor's code or a GPU's may compile.
 
         They use the real problem, because on a part of the rows a solver's batches might not fit.
         """
-        backend = self.make_backend(self.X, self.y)
+        backend = self._new_backend()
         problem, reads = private.objective_of(self).problem_on(backend), count()
         self._plan, charge = self.describe_plan(problem), problem.charge
 
@@ -87,7 +102,11 @@ class MethodSolver(_Solver):
                 raise _WarmedUp
 
         problem.charge = charge_a_while
-        with blas_threads(), suppress(_WarmedUp, Stalled, FloatingPointError):
+        with (
+            blas_threads(),
+            self.holding(problem),
+            suppress(_WarmedUp, Stalled, FloatingPointError),
+        ):
             backend.warm_up()
             steps = (
                 each for each in self.iterates(problem, np.random.default_rng(0)) if each.steps
@@ -96,16 +115,17 @@ class MethodSolver(_Solver):
                 backend.to_numpy(iterate.theta)
 
     def pre_run_hook(self, callback: Any) -> None:
-        self._backend = self.make_backend(self.X, self.y)
+        self._backend = self._new_backend()
         self._rng = np.random.default_rng(self.seed)
 
     def run(self, callback: Callable[[], bool]) -> None:
         assert self._backend is not None
         try:
-            with blas_threads():
-                self._run(private.objective_of(self).problem_on(self._backend), callback)
+            problem = private.objective_of(self).problem_on(self._backend)
+            with blas_threads(), self.holding(problem):
+                self._run(problem, callback)
         finally:
-            self._backend = None  # Frees a GPU for the next solver.
+            self._backend = self._pace = None  # Frees a GPU for the next solver.
 
     def _run(self, problem: Problem, callback: Any) -> None:
         lifted = None
@@ -126,12 +146,13 @@ class MethodSolver(_Solver):
                 "stop_reason": reason,
                 "plan": self._plan,
             }
+            pace.note_point()
             problem.backend.synchronize()  # The clock stops on entering the callback.
             return bool(callback())
 
-        rule, objective = callback.stopping_criterion, private.objective_of(self)
+        self._pace = pace = Pace(private.objective_of(self), problem, callback)
+        rule = callback.stopping_criterion
         iteration, last, reason = 0, Iterate(problem.start()), "finished"
-        due_epochs = due_passes = 0.0
         if not record(last):
             return
         try:
@@ -139,13 +160,9 @@ class MethodSolver(_Solver):
                 if not iterate.steps:
                     continue
                 iteration, last = iteration + iterate.steps, iterate
-                epochs, passes = problem.epochs, problem.passes
-                due = iteration <= _FIRST_POINTS or epochs >= due_epochs or passes >= due_passes
-                if due or getattr(rule, "is_out_of_time", False):
-                    due_epochs = _next_point(epochs, objective.epoch_limit)
-                    due_passes = _next_point(passes, objective.pass_limit)
-                    if not record(iterate):
-                        return
+                is_due = pace.is_due(iteration) or getattr(rule, "is_out_of_time", False)
+                if is_due and not record(iterate):
+                    return
         except Stalled:
             reason = "stalled"
         except FloatingPointError:
@@ -158,11 +175,6 @@ class MethodSolver(_Solver):
 
     def get_result(self) -> dict[str, Any]:
         return self._result | {"theta": self._to_numpy(self._last.theta)}
-
-
-def _next_point(spent: float, limit: float) -> float:
-    # The margin keeps round-off from deciding whether a count has grown enough.
-    return min(max(_GROWTH * spent, spent + _LEAST_GROWTH) - 1e-9, limit)
 
 
 class LibrarySolver(_Solver):

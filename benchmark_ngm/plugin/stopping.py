@@ -80,6 +80,8 @@ class StoppingRule(StoppingCriterion):
             return "max_epochs"
         if row["objective_passes"] >= objective.pass_limit:
             return "max_passes"
+        if row["time"] >= objective.second_limit:
+            return "max_seconds"
         return solvers_own_end(row, self.strategy)
 
     def _label(self, curve: list[Row], reason: str) -> None:

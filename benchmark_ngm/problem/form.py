@@ -1,6 +1,7 @@
 """Which problem is solved, apart from the data and ν."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.problem.losses import Logistic, Loss, built_in_name, declared_targets
@@ -16,10 +17,15 @@ class Form:
     fit_intercept: bool = False
     hidden: int = 0
     outputs: int = 1
+    #: The objective's parameter that names a torch module, or nothing.
+    model: str = ""
+    real_targets: bool = False
 
     def __post_init__(self) -> None:
         if self.hidden and self.fit_intercept:
             raise InputError("fit_intercept is for linear models: a network has its own biases.")
+        if self.model and (self.hidden or self.fit_intercept):
+            raise InputError("model is the whole of f: give it without hidden and fit_intercept.")
 
     @property
     def loss_name(self) -> str:
@@ -35,14 +41,23 @@ class Form:
             f"penalty={self.penalty.name}": not self.penalty.is_ridge,
             "fit_intercept=True": self.fit_intercept,
             f"hidden={self.hidden}": self.hidden,
+            f"model={self.model}": self.model,
         }
         return [name for name, differs in found.items() if differs]
+
+    def for_targets(self, y: Any) -> "Form":
+        """For real ones, with a row for each sample."""
+        if declared_targets(self.loss) == "classes":
+            raise InputError(
+                f"loss={self.loss_name} is for classes, but y holds real targets. Use loss=squared."
+            )
+        return replace(self, outputs=y.size // len(y), real_targets=True)
 
     def for_classes(self, classes: int, listing: str) -> "Form":
         if declared_targets(self.loss) == "real":
             raise InputError(
                 f"loss={self.loss_name} is for real targets, but y is read as classes: {listing}. "
-                "Only `minimize` takes real targets."
+                "A dataset of real targets says so with targets='real'."
             )
         outputs = self.loss.outputs(classes)
         if outputs is None:

@@ -28,7 +28,9 @@ class Definition:
 
     def measure(self, z: Array, values: Array, weights: Array | None) -> Fit:
         y = self.targets(values)
-        return Fit(self.total(z, y, weights), self.residuals(z, y, weights), self.blocks(z, y, weights))
+        return Fit(
+            self.total(z, y, weights), self.residuals(z, y, weights), self.blocks(z, y, weights)
+        )
 
     def total(self, z: Array, y: Array, weights: Array | None) -> Array:
         terms = _weighted(self._call(self._loss.value, z, y), weights)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, func
@@ -49,12 +50,16 @@ def trainable(module: torch.nn.Module) -> dict[str, Tensor]:
     return {name: each for name, each in module.named_parameters() if each.requires_grad}
 
 
-def dense_rows(X: Any) -> Any:
+def check_dense(X: Any) -> None:
     if sparse.issparse(X) and X.shape[0] * X.shape[1] > _DENSE_ENTRIES:
         raise InputError(
             f"a module takes dense rows, and X would need {8e-9 * X.shape[0] * X.shape[1]:.3g} GB. "
             "The built-in network reads sparse rows: give hidden in place of model."
         )
+
+
+def dense_rows(X: Any) -> Any:
+    check_dense(X)
     return X.toarray() if sparse.issparse(X) else X
 
 
@@ -127,6 +132,10 @@ class TorchModule:
     def rows(self, indices: Indices) -> Tensor:
         """A copy of these inputs."""
         return self._X.index_select(0, self._backend.send(indices))
+
+    def parts(self, indices: Indices) -> list[Indices]:
+        """These rows, in as few equal parts as memory allows."""
+        return np.array_split(indices, math.ceil(len(indices) / self.rows_at_once))
 
     @cached_property
     def rows_at_once(self) -> int:
@@ -219,7 +228,9 @@ class ModuleJacobian:
     def gram(self, blocks: Blocks) -> Tensor:
         outputs, size = self._model.outputs, self._model.size
         roots, out = blocks.root().reshape(-1, outputs, outputs), self._theta.new_zeros(size, size)
-        rows = max(1, min(_JACOBIAN_ENTRIES // (outputs * size), self._model.rows_at_once // outputs))
+        rows = max(
+            1, min(_JACOBIAN_ENTRIES // (outputs * size), self._model.rows_at_once // outputs)
+        )
         for x, root in zip(torch.split(self._x, rows), torch.split(roots, rows), strict=True):
             half = (root.mT @ self._model.matrix(self._theta, x)).reshape(-1, size)
             out.addmm_(half.T, half)

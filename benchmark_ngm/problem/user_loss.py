@@ -22,7 +22,11 @@ def find_loss(given: Any, folders: Iterable[Path] = ()) -> Loss:
     found = LOSSES.get(given, given) if isinstance(given, str) else given
     if isinstance(found, str) and re.fullmatch(r"\w+(\.\w+)+", found):
         module, _, name = found.rpartition(".")
-        if (found := _names_in(module, folders, given).get(name)) is None:
+        try:
+            found = names_in(module, folders).get(name)
+        except (ImportError, SyntaxError) as error:
+            raise InputError(f"loss={given!r} cannot be loaded: {error}. {_VALID}") from None
+        if found is None:
             raise InputError(f"loss={given!r} is not valid: {module} has no {name}.")
     if inspect.isclass(found) and issubclass(found, Loss):
         try:
@@ -34,17 +38,14 @@ def find_loss(given: Any, folders: Iterable[Path] = ()) -> Loss:
     return found
 
 
-def _names_in(module: str, folders: Iterable[Path], given: str) -> dict[str, Any]:
-    try:
-        for folder in folders:
-            # Run from its text: an import would serve the module as it was before an edit.
-            if (path := folder.joinpath(*module.split(".")).with_suffix(".py")).is_file():
-                package = module.rpartition(".")[0]
-                if package != "benchmark_utils":  # Which benchopt has imported as a package.
-                    return runpy.run_path(str(path.resolve()), run_name=module)
-        return vars(importlib.import_module(module))
-    except (ImportError, SyntaxError) as error:
-        raise InputError(f"loss={given!r} cannot be loaded: {error}. {_VALID}") from None
+def names_in(module: str, folders: Iterable[Path]) -> dict[str, Any]:
+    for folder in folders:
+        # Run from its text: an import would serve the module as it was before an edit.
+        path = folder.joinpath(*module.split(".")).with_suffix(".py")
+        # benchopt has imported benchmark_utils as a package.
+        if path.is_file() and module.rpartition(".")[0] != "benchmark_utils":
+            return runpy.run_path(str(path.resolve()), run_name=module)
+    return vars(importlib.import_module(module))
 
 
 def files_of(loss: Loss, folders: Iterable[Path] = ()) -> list[Path]:

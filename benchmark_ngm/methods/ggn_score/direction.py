@@ -3,14 +3,19 @@
 In the poster J ends in the row ν∇Rᵀ, where Q is 0 and e is 1. That makes G = (F + νH_h)⁻¹g.
 """
 
+from functools import partial
+
 from benchmark_ngm import linalg
 from benchmark_ngm.backends import Array, namespace
 from benchmark_ngm.costs import MAX_ORDER
+from benchmark_ngm.linalg.cg import conjugate_gradients
 from benchmark_ngm.problem import Batch, Point
 
 # Of trace(QK). Past it, as with a column of dates, round-off drowns the I in I + QK.
 _DROWNED = 1e12
 _NULL = 1e-10  # Of the largest eigenvalue. Softmax ignores a shift of all the intercepts.
+# For a torch module: what an exact solve may cost, and what CG may spend in its place.
+_DIRECT_PRODUCTS, _PRODUCTS, _FORCING = 30, 10, 0.1
 
 
 def suits_row_space(batch: Batch) -> bool:
@@ -20,9 +25,27 @@ def suits_row_space(batch: Batch) -> bool:
 
 def gauss_newton(point: Point, pull: Array) -> Array:
     """G. `pull` is H_h⁻¹∇R, and 0 for an intercept."""
+    if point.batch.problem.is_module and _is_dear(point.batch):
+        return truncated(point)
     if suits_row_space(point.batch) and (found := in_row_space(point, pull)) is not None:
         return found
     return in_column_space(point)
+
+
+def _is_dear(batch: Batch) -> bool:
+    return batch.problem.model.costs(batch.size).direct_in_products > _DIRECT_PRODUCTS
+
+
+def truncated(point: Point) -> Array:
+    """A few iterations of CG, as in Hessian-free optimisation (Martens, 2010).
+
+    With so little as ν on its diagonal, a network's system needs thousands to be solved exactly.
+    """
+    shift, curvature = point.batch.problem.regulariser.hessian(point.theta), point.curvature()
+    multiply = partial(curvature.product, shift=shift)
+    return conjugate_gradients(
+        curvature.backend, multiply, lambda v: 1 * v, point.grad, _FORCING, _PRODUCTS
+    ).x
 
 
 def in_column_space(point: Point) -> Array:

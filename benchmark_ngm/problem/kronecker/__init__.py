@@ -58,7 +58,9 @@ class Estimate:
 
     def trace(self) -> Any:
         """That of F."""
-        blocks = (factors.diagonal(A).sum(1) @ factors.diagonal(G).sum(1) for A, G in self.pairs.values())
+        blocks = (
+            factors.diagonal(A).sum(1) @ factors.diagonal(G).sum(1) for A, G in self.pairs.values()
+        )
         return sum(blocks) + sum(each.sum() for each in self.diagonals.values())
 
 

@@ -21,7 +21,7 @@ class KroneckerCurvature:
         self._structure, self._factors = Structure(model.module), Estimate({}, {})
         rows, done = np.arange(batch.size) if batch.indices is None else batch.indices, 0
         problem.charge(batch.size)
-        for part in np.array_split(rows, -(-len(rows) // model.rows_at_once)):
+        for part in model.parts(rows):
             with torch.enable_grad(), recording(self._structure.layers) as calls:
                 z, parameters = model.traced(point.theta, model.rows(part))
             u = probe(problem.labels.take(part), z.detach(), fisher, rng)

@@ -16,7 +16,7 @@ from benchmark_ngm.problem import Problem
 from benchmark_ngm.problem.kronecker import Structure
 from benchmark_ngm.problem.module import module_of
 
-_FIRST_BATCH, _GROWTH = 256, 1.0  # Rows, and rows added at each step.
+_FIRST_BATCH, _GROWTH = 128, 2.0  # Rows, and rows added at each step.
 
 
 def kronecker_tuned(
@@ -49,6 +49,6 @@ def _growing_batches(n_samples: int, rng: Generator) -> Iterator[Indices]:
 def _passes(problem: Problem, rows: Indices, theta: Tensor) -> Iterator[Pass]:
     model, gradient = module_of(problem), torch.is_grad_enabled()
     problem.charge(len(rows), gradient=gradient)
-    for part in np.array_split(rows, -(-len(rows) // model.rows_at_once)):
+    for part in model.parts(rows):
         z, parameters = model.traced(theta, model.rows(part))
         yield Pass(z, parameters, problem.labels.take(part), len(part) / len(rows))

@@ -1,0 +1,79 @@
+"""The base of solvers that need a torch module. Torch is imported only when one of them runs."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from importlib.util import find_spec
+from typing import Any, ClassVar
+
+from numpy.random import Generator
+
+from benchmark_ngm.errors import InputError, as_count, as_number
+from benchmark_ngm.methods import Iterate
+from benchmark_ngm.plugin.solver import MethodSolver
+from benchmark_ngm.problem import Form, Problem
+
+_BATCH_SIZE = 128
+
+
+def why_no_module(X: Any) -> str | None:
+    """Why a torch module cannot be trained on X here, if it cannot."""
+    if find_spec("torch") is None:
+        return "torch is not installed. Run: pip install '.[torch]'"
+    from benchmark_ngm.problem.module import check_dense
+
+    try:
+        check_dense(X)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+class ModuleSolver(MethodSolver):
+    """A linear model and the built-in network reach it as the modules that equal them."""
+
+    needs = ("torch", "pip install '.[torch]'")
+
+    @abstractmethod
+    def module_iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]: ...
+
+    def unsupported(self, form: Form) -> str | None:
+        if form.penalty.name not in ("l2", "pseudo_huber"):
+            return f"it follows gradients, and penalty={form.penalty.name} is not smooth."
+        return None
+
+    def unsuited(self, X: Any) -> str | None:
+        return why_no_module(X)
+
+    def holding(self, problem: Problem) -> AbstractContextManager[None]:
+        from benchmark_ngm.plugin.denormals import torch_settings
+
+        return torch_settings()
+
+    def iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
+        from benchmark_ngm.methods.twin import on_module
+
+        return on_module(problem, lambda twin: self.module_iterates(twin, rng))
+
+
+class OptimizerSolver(ModuleSolver):
+    """Any torch optimiser, on reshuffled batches of `batch_size` rows. See docs/networks.md."""
+
+    #: Whether the learning rate warms up, and then falls along a cosine to 0 at the budget's end.
+    cosine_decay: ClassVar[bool] = False
+    batch_size: Any = _BATCH_SIZE
+
+    @abstractmethod
+    def optimizer(self, model: Any) -> Any:
+        """A `torch.optim.Optimizer` for this module, with no weight decay: h has its penalty."""
+
+    def check_parameters(self) -> None:
+        self.batch_size = as_count("batch_size", self.batch_size)
+        if isinstance(given := vars(self).get("step_size"), str | int | float):
+            self.step_size = as_number("step_size", given)
+
+    def module_iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
+        from benchmark_ngm.plugin.training import training
+
+        progress: Callable[[], float] | None = self.progress if self.cosine_decay else None
+        return training(problem, self.optimizer, self.batch_size, progress, rng)

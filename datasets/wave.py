@@ -1,0 +1,20 @@
+import numpy as np
+
+from benchmark_ngm.data.arrays import Data, canonical
+from benchmark_ngm.errors import as_count
+from benchmark_ngm.plugin.dataset import LoadedDataset
+
+
+class Dataset(LoadedDataset):
+    """Synthetic: sin(2πx)·exp(−x²) at evenly spaced points in [−1, 1], tested halfway between."""
+
+    name = "Wave"
+    parameters = {"rows": [200]}
+
+    def check_parameters(self) -> None:
+        self.count = as_count("rows", self.rows)
+
+    def load(self) -> Data:
+        x = np.linspace(-1, 1, 2 * self.count + 1)[:, None]
+        y = np.sin(2 * np.pi * x) * np.exp(-x * x)
+        return canonical(x[1::2], y[1::2], x[::2], y[::2], targets="real")

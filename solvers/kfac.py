@@ -1,0 +1,24 @@
+from collections.abc import Iterator
+
+from numpy.random import Generator
+
+from benchmark_ngm.errors import as_number
+from benchmark_ngm.methods.arngm import Options
+from benchmark_ngm.plugin import Iterate, Problem
+from benchmark_ngm.plugin.optimizer import ModuleSolver
+
+
+class Solver(ModuleSolver):
+    """Our ablation: ARNGM tuned with the Kronecker Fisher, and a damping that never adapts."""
+
+    name = "KFAC"
+    parameters = {"damping": [0.01]}
+    requirements = ["pip::torch>=2.11"]
+
+    def check_parameters(self) -> None:
+        self.fixed = as_number("damping", self.damping)
+
+    def module_iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
+        from benchmark_ngm.methods.arngm.kronecker import kronecker_tuned
+
+        return kronecker_tuned(problem, Options(), rng, self.fixed)
