@@ -19,7 +19,8 @@ from benchmark_ngm.plugin.denormals import sweep
 from benchmark_ngm.problem import Problem
 from benchmark_ngm.problem.module import module_of, trainable
 
-_WARM_UP, _SWEEP_EVERY = 20, 64  # Steps.
+_WARM_UP_STEPS, _WARM_UP_SHARE = 20, 0.05  # Of the budget. Whichever ends first.
+_SWEEP_EVERY = 64  # Steps.
 
 
 def training(
@@ -36,7 +37,7 @@ def training(
     takes_closure = bool(inspect.signature(optimizer.step).parameters)
     for step, rows in zip(count(1), _reshuffled(problem.n_samples, batch_size, rng)):
         if progress is not None:
-            share = min(step / _WARM_UP, 1) * (1 + math.cos(math.pi * min(progress(), 1))) / 2
+            share = _cosine(step, min(progress(), 1.0))
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = share * rate
         if takes_closure:
@@ -50,6 +51,11 @@ def training(
             sweep(closure.parameters)
             sweep(each for state in optimizer.state.values() for each in _values(state))
         yield Deferred(model.start, Iterate(None, len(rows)))
+
+
+def _cosine(step: int, progress: float) -> float:
+    warmth = min(max(step / _WARM_UP_STEPS, progress / _WARM_UP_SHARE), 1.0)
+    return warmth * (1 + math.cos(math.pi * progress)) / 2
 
 
 class _Closure:
@@ -71,14 +77,23 @@ class _Closure:
             z, labels = model.shaped(model.module(model.rows(part))), problem.labels.take(part)
             value += labels.total(z.detach()) / len(rows)
             z.backward(labels.residuals(z.detach()) / len(rows))
-        for each in self._penalised if problem.nu else ():
-            weights, penalty = each.detach().view(-1), problem.form.penalty
-            value += problem.nu * penalty.value(weights, problem.backend)
-            each.grad = torch.zeros_like(each) if each.grad is None else each.grad.to_dense()
-            each.grad.add_(penalty.gradient(weights).view(each.shape), alpha=problem.nu)
+        if problem.nu:
+            value += problem.nu * self._penalise()
         if not math.isfinite(value):
             raise FloatingPointError("h is not finite")
         return value
+
+    @torch.no_grad()
+    def _penalise(self) -> Tensor:
+        """Add ν∇R to the gradients, and return R."""
+        weights, penalty = self._penalised, self._problem.form.penalty
+        for each in weights:
+            if each.grad is None or each.grad.is_sparse:
+                each.grad = torch.zeros_like(each) if each.grad is None else each.grad.to_dense()
+        slopes = [penalty.gradient(each) for each in weights]
+        torch._foreach_add_([each.grad for each in weights], slopes, alpha=self._problem.nu)
+        backend = self._problem.backend
+        return torch.stack([penalty.value(each.reshape(-1), backend) for each in weights]).sum()
 
 
 def _checked(optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:

@@ -24,12 +24,12 @@ from benchmark_ngm.problem.kronecker.probes import probe
 from benchmark_ngm.problem.labels import Labels
 from benchmark_ngm.problem.penalties import Regulariser
 
-FIRST_DAMPING = 0.03
+FIRST_DAMPING = 0.01
 _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # They only keep λ finite and positive.
 _MOMENTUM = 0.6
 _AIM = 1.0  # Of the batch's best length, which is too long for other batches.
 _USUAL_LENGTH, _LEAST_LENGTH = 0.02, 1e-12  # λ moves until α is about the first.
-_DAMPING_CHANGE = 4.0  # The most at one renewal of the inverse.
+_DAMPING_CHANGE = 1.07  # The most for each step, since α is erratic in the first few.
 _TRIES = 6  # On one batch. Each is shorter than the last.
 _FACTORS_EVERY, _INVERSE_EVERY = 8, 32  # Steps. Both are renewed more often at first.
 _NEW_FACTORS = 0.15  # Their least weight in the running mean.
@@ -125,7 +125,8 @@ class Descent:
     def _renew_inverse(self, state: State) -> None:
         assert state.factors is not None
         if self.adapts_damping:
-            change = _within(_USUAL_LENGTH / state.length, 1 / _DAMPING_CHANGE, _DAMPING_CHANGE)
+            most = _DAMPING_CHANGE ** min(state.steps / 2, _INVERSE_EVERY)
+            change = _within(_USUAL_LENGTH / state.length, 1 / most, most)
             state.damping = _within(state.damping * change, _LEAST_DAMPING, _MOST_DAMPING)
         penalty = float(torch.as_tensor(self.regulariser.hessian(state.theta)).mean())
         state.inverse = factored_inverse(state.factors, state.damping + penalty)
