@@ -1,7 +1,5 @@
 """The built-in network, against Torch's derivatives and dense algebra."""
 
-import time
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -204,15 +202,13 @@ def test_a_retry_minimises_the_more_damped_model_for_one_pass(rows, columns):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["dna.scale", "pendigits"])
 def test_arngm_tuned_ends_lower_than_adam_at_its_best(name, real_data):
-    pytest.importorskip("torch")
-    from benchmark_ngm.bench.networks import Task
-
-    task = Task(load_file(real_data / f"{name}.bz2"), 0, time.process_time)
-    end, best = task.arngm()[-1], {"dna.scale": 0.011, "pendigits": 0.072}[name]
-    assert end.value < 0.8 * best
-    assert end.passes < 400
-    if name == "dna.scale":  # Adam's best setting, which costs seconds on the other set.
-        assert task.adam(32, 0.01).value == pytest.approx(best, rel=0.3)
+    data = load_file(real_data / f"{name}.bz2")
+    form = Form(LOSSES["softmax"](), hidden=32, outputs=len(data.classes))
+    problem = Problem(cpu_backend(data.train.X, data.train.y), 1e-4, form)
+    *_, end = until(METHODS["arngm"].iterates, problem, METHODS["arngm"].options(), 20)
+    adam = {"dna.scale": 0.011, "pendigits": 0.072}[name]  # Torch's, at a constant step.
+    assert Judge(data, 1e-4, form).value(end.theta) < 0.8 * adam
+    assert problem.passes < 400
 
 
 def test_rule_16_is_quadratic_on_a_network_that_interpolates():

@@ -67,10 +67,18 @@ class ARNGM(torch.optim.Optimizer):
         descent, held = self._descent(), self._theta()
         state, drawn = self._resumed(held), self._rng.bit_generator.state
         replay = Replay(self._model, closure, held.device)
+        seen: list[Tensor] = []
 
         def sample(theta: Tensor) -> Iterator[Pass]:
             self._hold(theta)
-            z, labels = labelled(self._backend, self._loss, *_checked(replay()))
+            z, y = _checked(replay(), self._trained)
+            z, labels = labelled(self._backend, self._loss, z, y)
+            seen.append(labels.targets)
+            if not seen[0].equal(seen[-1]):
+                raise InputError(
+                    "the closure's targets changed within a step. Every call must give the same "
+                    "batch, so draw it outside the closure."
+                )
             yield Pass(z, self._trained, labels)
 
         try:
@@ -144,12 +152,24 @@ class ARNGM(torch.optim.Optimizer):
         return dict(super().__getstate__()) | {name: vars(self)[name] for name in own}
 
 
-def _checked(given: Any) -> tuple[Tensor, Any]:
+def _checked(given: Any, trained: list[Tensor]) -> tuple[Tensor, Any]:
     if not (isinstance(given, tuple | list) and len(given) == 2 and isinstance(given[0], Tensor)):
         raise InputError(f"the closure must return the outputs and the targets. {_USAGE}")
-    if torch.is_grad_enabled() and not given[0].requires_grad:
+    if torch.is_grad_enabled() and not _depends(given[0], trained):
         raise InputError(f"the closure's outputs do not depend on the parameters. {_USAGE}")
     return given[0], given[1]
+
+
+def _depends(z: Tensor, trained: list[Tensor]) -> bool:
+    """Whether z's graph reaches any of these. With another model's, no step would do anything."""
+    wanted, nodes, seen = set(map(id, trained)), [z.grad_fn], {None}
+    while nodes:
+        if (node := nodes.pop()) not in seen:
+            seen.add(node)
+            if hasattr(node, "variable") and id(node.variable) in wanted:
+                return True
+            nodes += [each for each, _ in node.next_functions]
+    return False
 
 
 def _packed(state: State) -> dict[str, Any]:
