@@ -272,6 +272,8 @@ def test_a_users_images_model_and_optimiser_reach_the_report(clone):
         assert runs.first().objective_value.nunique() == 1
         assert (runs.last().objective_value < runs.first().objective_value).all()
         assert set(runs.last().stop_reason) == {"max_epochs"}
+    sizes = on_module.groupby("family").objective_batch_size.last()
+    assert (sizes["Mine"], sizes["Muon"]) == (1500 % 128, 1500 % 512)
     assert on_module.objective_test_error.notna().all()
     folder = clone / "report"
     assert (

@@ -1,7 +1,7 @@
 """The base of solvers that need a torch module. Torch is imported only when one of them runs."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from typing import Any, ClassVar
@@ -45,7 +45,7 @@ class ModuleSolver(MethodSolver):
     def unsuited(self, X: Any) -> str | None:
         return why_no_module(X)
 
-    def holding(self, problem: Problem) -> AbstractContextManager[None]:
+    def _holding(self, problem: Problem) -> AbstractContextManager[None]:
         from benchmark_ngm.plugin.denormals import torch_settings
 
         return torch_settings()
@@ -61,19 +61,19 @@ class OptimizerSolver(ModuleSolver):
 
     #: Whether the learning rate warms up, and then falls along a cosine to 0 at the budget's end.
     cosine_decay: ClassVar[bool] = False
-    batch_size: Any = _BATCH_SIZE
 
     @abstractmethod
     def optimizer(self, model: Any) -> Any:
         """A `torch.optim.Optimizer` for this module, with no weight decay: h has its penalty."""
 
     def check_parameters(self) -> None:
-        self.batch_size = as_count("batch_size", self.batch_size)
+        # Not a default on the class: benchopt sets no parameter whose name is taken.
+        self.batch_size = as_count("batch_size", vars(self).get("batch_size", _BATCH_SIZE))
         if isinstance(given := vars(self).get("step_size"), str | int | float):
             self.step_size = as_number("step_size", given)
 
     def module_iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
         from benchmark_ngm.plugin.training import training
 
-        progress: Callable[[], float] | None = self.progress if self.cosine_decay else None
+        progress = self._progress if self.cosine_decay else None
         return training(problem, self.optimizer, self.batch_size, progress, rng)

@@ -75,11 +75,11 @@ class MethodSolver(_Solver):
     def _new_backend(self) -> Backend:
         return private.objective_of(self).backend_for(self.make_backend(self.X, self.y))
 
-    def progress(self) -> float:
+    def _progress(self) -> float:
         """The share of the run's budget that is spent, for a schedule."""
         return self._pace.progress if self._pace else 0.0
 
-    def holding(self, problem: Problem) -> AbstractContextManager[None]:
+    def _holding(self, problem: Problem) -> AbstractContextManager[None]:
         """The process-wide settings that the run needs, besides BLAS's."""
         if not problem.is_module:
             return nullcontext()
@@ -104,7 +104,7 @@ class MethodSolver(_Solver):
         problem.charge = charge_a_while
         with (
             blas_threads(),
-            self.holding(problem),
+            self._holding(problem),
             suppress(_WarmedUp, Stalled, FloatingPointError),
         ):
             backend.warm_up()
@@ -122,7 +122,7 @@ class MethodSolver(_Solver):
         assert self._backend is not None
         try:
             problem = private.objective_of(self).problem_on(self._backend)
-            with blas_threads(), self.holding(problem):
+            with blas_threads(), self._holding(problem):
                 self._run(problem, callback)
         finally:
             self._backend = self._pace = None  # Frees a GPU for the next solver.

@@ -26,14 +26,14 @@ from benchmark_ngm.problem.penalties import Regulariser
 
 FIRST_DAMPING = 0.01
 _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # They only keep λ finite and positive.
-_MOMENTUM = 0.6
+_MOMENTUM = 0.45
 _AIM = 1.0  # Of the batch's best length, which is too long for other batches.
 _USUAL_LENGTH, _LEAST_LENGTH = 0.02, 1e-12  # λ moves until α is about the first.
 _DAMPING_CHANGE = 1.07  # The most for each step, since α is erratic in the first few.
 _TRIES = 6  # On one batch. Each is shorter than the last.
 _FACTORS_EVERY, _INVERSE_EVERY = 8, 32  # Steps. Both are renewed more often at first.
 _NEW_FACTORS = 0.15  # Their least weight in the running mean.
-_AVERAGED = 0.05  # The mean of the iterates spans about this share of all steps.
+_AVERAGED = 0.08  # The mean of the iterates spans about this share of all steps.
 _VISIBLE = 4  # Units of round-off in h that a decrease must exceed for ρ to mean anything.
 
 
