@@ -48,7 +48,7 @@ def arrays_of(X: Any, y: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
 
 
 def canonical(
-    X: Any, y: Any, X_test: Any = None, y_test: Any = None, targets: str = "classes"
+    X: Any, y: Any, X_test: Any = None, y_test: Any = None, *, targets: str = "classes"
 ) -> Data:
     """Accept any array or sparse layout and any labels. The caller's arrays stay unchanged."""
     if (X_test is None) != (y_test is None):

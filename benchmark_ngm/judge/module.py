@@ -90,7 +90,7 @@ class ModuleJudge:
         """The loss and the error rate. With gradients on, the loss's is added to each `grad`."""
         count, outputs, loss, error = len(examples.inputs), self._form.outputs, 0.0, 0.0
         for first in range(0, count, _ROWS):
-            x, y = (each[first : first + _ROWS] for each in examples)
+            x, y = examples.inputs[first : first + _ROWS], examples.targets[first : first + _ROWS]
             if outputs > 1 and y.ndim == 1:
                 y = np.eye(outputs)[np.maximum(y, 0).astype(int)]
             z = self._module(x.to(self._parameters[0].device, copy=True))

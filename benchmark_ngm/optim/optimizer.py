@@ -186,4 +186,4 @@ def _unpacked(packed: dict[str, Any], like: Tensor) -> State:
         return item.to(like.device, like.dtype) if isinstance(item, Tensor) else item
 
     found = moved(packed)
-    return State(**{name: Estimate(**v) if isinstance(v, dict) else v for name, v in found.items()})
+    return State(**found | {k: Estimate(**v) for k, v in found.items() if isinstance(v, dict)})

@@ -67,8 +67,11 @@ class _Closure:
         ends = np.cumsum([each.numel() for each in self.parameters])
         self._penalised = self.parameters[: int((ends <= self._model.penalised).sum())]
 
-    @torch.enable_grad()
     def __call__(self, rows: Indices) -> Tensor:
+        with torch.enable_grad():  # An optimiser's step may have turned it off.
+            return self._evaluate(rows)
+
+    def _evaluate(self, rows: Indices) -> Tensor:
         problem, model, value = self._problem, self._model, 0.0
         problem.charge(len(rows), gradient=True)
         for each in self.parameters:

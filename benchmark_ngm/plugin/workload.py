@@ -41,7 +41,7 @@ class Workload:
             dtype = self._checked_input_type(data.train)
             click.echo(_NOT_TRAINING.format(recipe.name), err=True)
         self._train = self._examples(data.train, dtype)
-        self._test = data.test and self._examples(data.test, dtype)
+        self._test = self._examples(data.test, dtype) if data.test else None
 
     def _targets(self, split: Split) -> Any:
         if not self._encodes:

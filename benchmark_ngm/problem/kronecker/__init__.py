@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from benchmark_ngm.problem.kronecker import factors, layers
-from benchmark_ngm.problem.kronecker.layers import Calls
+from benchmark_ngm.problem.kronecker.layers import Call, Calls
 from benchmark_ngm.problem.module import trainable
 
 Operator = Callable[[Tensor], Tensor]
@@ -83,25 +83,35 @@ class Structure:
         return sum(self.sizes[k] for block in self.blocks for k in block.places)
 
     def estimate(
-        self, calls: Calls, z: Tensor, leaves: Sequence[Tensor], probes: Sequence[Tensor]
+        self,
+        calls: Calls,
+        z: Tensor,
+        leaves: Sequence[Tensor],
+        probes: Sequence[Tensor],
+        along: Tensor | None = None,
     ) -> Estimate:
-        """From a recorded pass that led from `leaves` to z. Σ uuᵀ over the probes stands for Q."""
+        """From a recorded pass that led from `leaves` to z. Σ uuᵀ over the probes stands for Q.
+
+        A ⊗ G takes a row's positions for uncorrelated, and so understates a convolution's block
+        many times. Given a direction `along`, such a block is raised to F's curvature along it.
+        """
         called = {k: block for k, block in enumerate(self.blocks) if block.layer in calls}
         others = sorted(set(range(len(leaves))).difference(*(b.places for b in called.values())))
         outputs = [call.outputs for block in called.values() for call in calls[block.layer]]
-        G: dict[int, Any] = dict.fromkeys(called, 0)
-        diagonals: dict[int, Any] = dict.fromkeys(others, 0)
-        for u in probes:
-            wanted = [*outputs, *(leaves[k] for k in others)]
-            slopes = iter(derivatives(z, wanted, u, again=True))
-            for k, block in called.items():
-                for _ in calls[block.layer]:
-                    vectors = layers.output_vectors(block.layer, next(slopes))
-                    G[k] = G[k] + factors.second_moment(vectors.to(z.dtype))
-            for k in others:
-                diagonals[k] = diagonals[k] + next(slopes).reshape(-1).square()
-        pairs = {k: (_input_moment(block, calls, z.dtype), G[k]) for k, block in called.items()}
-        return Estimate(pairs, diagonals)
+        wanted = [*outputs, *(leaves[k] for k in others)]
+        # For each tensor that is wanted, its derivatives under every probe.
+        slopes = zip(*(derivatives(z, wanted, u, again=True) for u in probes), strict=True)
+        pairs = {}
+        for k, block in called.items():
+            own = [(call, s.to(z.dtype)) for call in calls[block.layer] for s in next(slopes)]
+            A = _input_moment(block, calls, z.dtype)
+            G = sum(factors.second_moment(layers.output_vectors(block.layer, s)) for _, s in own)
+            if along is not None and layers.has_positions(block.layer, own[0][0]):
+                G = G * _understatement(block, own, A, G, along.split(self.sizes))
+            pairs[k] = A, G
+        return Estimate(
+            pairs, {k: sum(s.reshape(-1).square() for s in next(slopes)) for k in others}
+        )
 
     def apply(self, estimate: Estimate, v: Tensor) -> Tensor:
         """The matrix with these factors, times v."""
@@ -149,6 +159,16 @@ def _input_moment(block: Block, calls: Calls, dtype: torch.dtype) -> Tensor:
     vectors = (torch.cat(each, 1) if len(each) > 1 else each[0]).to(dtype)
     vectors = layers.with_ones(vectors) if len(block.places) > 1 else vectors
     return factors.second_moment(vectors).div_(vectors.shape[1])
+
+
+def _understatement(
+    block: Block, slopes: list[tuple[Call, Tensor]], A: Tensor, G: Tensor, parts: Sequence[Tensor]
+) -> Tensor:
+    """vᵀFv over vᵀ(A ⊗ G)v for the block's part v of a direction, or 1 if that is more."""
+    v, V = [parts[k] for k in block.places], block.matrix(parts)
+    terms = (s * layers.outputs_for(block.layer, call.inputs, *v) for call, s in slopes)
+    exact = sum(each.reshape(len(each), -1).sum(1).square().sum() for each in terms)
+    return (exact / (V * factors.sandwich(G, V, A)).sum()).nan_to_num(1.0, 1.0).clip(1)
 
 
 def _between(left: Tensor, right: Tensor) -> Operator:

@@ -82,6 +82,17 @@ def output_vectors(layer: nn.Module, slopes: Tensor) -> Tensor:
     return channels.reshape(layer.groups, len(channels) // layer.groups, -1).mT
 
 
+def has_positions(layer: nn.Module, call: Call) -> bool:
+    """Whether a row passes through W more than once."""
+    return call.outputs.numel() > len(call.outputs) * len(layer.weight)
+
+
+def outputs_for(layer: nn.Module, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """s, were these the layer's parameters."""
+    apply = nn.functional.linear if isinstance(layer, nn.Linear) else layer._conv_forward
+    return apply(x.to(weight.dtype), weight.view(layer.weight.shape), bias)
+
+
 def with_ones(vectors: Tensor) -> Tensor:
     """A bias is the weight of an input that is always 1."""
     return torch.cat((vectors, torch.ones_like(vectors[..., :1])), -1)

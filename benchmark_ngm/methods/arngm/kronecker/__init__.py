@@ -16,7 +16,7 @@ from benchmark_ngm.problem import Problem
 from benchmark_ngm.problem.kronecker import Structure
 from benchmark_ngm.problem.module import module_of
 
-_FIRST_BATCH, _GROWTH = 128, 2.0  # Rows, and rows added at each step.
+_FIRST_BATCH, _GROWTH = 128, 1.5  # Rows, and rows added at each step.
 
 
 def kronecker_tuned(

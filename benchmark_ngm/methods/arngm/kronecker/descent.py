@@ -9,7 +9,6 @@ removes the batches' noise as a decaying learning rate would, with no need to kn
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,13 +25,12 @@ from benchmark_ngm.problem.penalties import Regulariser
 
 FIRST_DAMPING = 0.01
 _LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12  # They only keep λ finite and positive.
-_MOMENTUM = 0.45
-_AIM = 1.0  # Of the batch's best length, which is too long for other batches.
-_USUAL_LENGTH, _LEAST_LENGTH = 0.02, 1e-12  # λ moves until α is about the first.
+_MOMENTUM = 0.5
+_USUAL_LENGTH, _LEAST_LENGTH = 0.03, 1e-12  # λ moves until α is about the first.
 _DAMPING_CHANGE = 1.07  # The most for each step, since α is erratic in the first few.
 _TRIES = 6  # On one batch. Each is shorter than the last.
-_FACTORS_EVERY, _INVERSE_EVERY = 8, 32  # Steps. Both are renewed more often at first.
-_NEW_FACTORS = 0.15  # Their least weight in the running mean.
+_FACTORS_EVERY, _INVERSE_EVERY = 16, 32  # Steps. Both are renewed more often at first.
+_NEW_FACTORS, _FACTOR_ROWS = 0.3, 150  # Their weight in the running mean, which fewer rows lower.
 _AVERAGED = 0.08  # The mean of the iterates spans about this share of all steps.
 _VISIBLE = 4  # Units of round-off in h that a decrease must exceed for ρ to mean anything.
 
@@ -87,9 +85,9 @@ class Descent:
 
     def step(self, state: State, sample: Sample) -> Outcome:
         """Raises FloatingPointError, before any change, if h or a derivative is not finite."""
-        value, g, factors = self._evaluate(state, sample)
+        value, g, factors, rows = self._evaluate(state, sample)
         if factors is not None:
-            weight = max(_NEW_FACTORS, 2 / (2 + state.steps))
+            weight = max(_NEW_FACTORS * min(rows / _FACTOR_ROWS, 1), 2 / (2 + state.steps))
             state.factors = state.factors.blended(factors, weight) if state.factors else factors
         if state.inverse is None or _is_due(state.steps, _INVERSE_EVERY):
             self._renew_inverse(state)
@@ -99,20 +97,22 @@ class Descent:
         state.steps += 1
         return Outcome(value, is_round_off)
 
-    def _evaluate(self, state: State, sample: Sample) -> tuple[float, Tensor, Estimate | None]:
-        """h and g. When new factors are due, the batch's first part gives them too."""
-        theta, factors = state.theta, None
+    def _evaluate(self, state: State, sample: Sample) -> tuple[float, Tensor, Estimate | None, int]:
+        """h and g. When they are due, also new factors from the first part, and its rows."""
+        theta, factors, rows = state.theta, None, 0
         is_due = _is_due(state.steps, _FACTORS_EVERY)
         value, g = self.regulariser.value(theta).double(), self.regulariser.gradient(theta)
         with torch.enable_grad():
             passes = sample(theta)
-            with recording(self.structure.layers) if is_due else nullcontext({}) as calls:
+            with recording(self.structure.layers if is_due else []) as calls:
                 part: Pass | None = next(passes)
             while part is not None:
                 z, weight = part.outputs.detach(), part.share / len(part.outputs)
                 if is_due and factors is None:
-                    u = probe(part.labels, z, self.fisher, self.rng)
-                    factors = self.structure.estimate(calls, part.outputs, part.parameters, [u])
+                    u, rows = probe(part.labels, z, self.fisher, self.rng), len(z)
+                    factors = self.structure.estimate(
+                        calls, part.outputs, part.parameters, [u], state.last_step
+                    )
                 value += weight * part.labels.total(z)
                 slopes = derivatives(part.outputs, part.parameters, part.labels.residuals(z))
                 for total, slope in zip(g.split(self.structure.sizes), slopes, strict=True):
@@ -120,7 +120,7 @@ class Descent:
                 part = next(passes, None)
         if not math.isfinite(value + g.sum() + (factors.trace() if factors else 0)):
             raise FloatingPointError("the loss, its gradient or its curvature is not finite")
-        return float(value), g, factors
+        return float(value), g, factors, rows
 
     def _renew_inverse(self, state: State) -> None:
         assert state.factors is not None
@@ -148,11 +148,11 @@ class Descent:
             best = _within(1 / max(2 - rho, 0.25), 0.1, 4.0) if math.isfinite(rho) else 0.1
             if self.eta_1 <= rho < math.inf:
                 state.theta, state.last_step = theta, d
-                state.length = _within(state.length * (_AIM * best) ** 0.5, _LEAST_LENGTH, 1.0)
+                state.length = _within(state.length * best**0.5, _LEAST_LENGTH, 1.0)
                 return False
-            shorter = _AIM * best
-            d, descent = d.mul_(shorter), descent * shorter
-            state.length = max(state.length * shorter, _LEAST_LENGTH)
+            best = min(best, 0.5)
+            d, descent = d.mul_(best), descent * best
+            state.length = max(state.length * best, _LEAST_LENGTH)
         state.last_step = torch.zeros_like(d)
         return False
 
