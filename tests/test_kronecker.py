@@ -52,7 +52,7 @@ def dense_fisher(model, x, loss):
     return J.T @ torch.block_diag(*hessians(z.detach(), loss)) @ J
 
 
-def exact_factors(model, x, loss):
+def exact_factors(model, x, loss, along=None):
     """With every column of Q's root as a probe, nothing is random."""
     structure = Structure(model)
     with recording(structure.layers) as calls:
@@ -60,7 +60,7 @@ def exact_factors(model, x, loss):
     values, vectors = torch.linalg.eigh(hessians(z.detach(), loss))
     probes = (vectors * values.clip(0).sqrt()[:, None]).unbind(2)
     trained = [p for p in model.parameters() if p.requires_grad]
-    return structure, structure.estimate(calls, z, trained, probes)
+    return structure, structure.estimate(calls, z, trained, probes, along)
 
 
 def matrix_of(operator, size):
@@ -121,6 +121,15 @@ def test_a_factor_past_the_largest_order_keeps_its_diagonal(monkeypatch):
     monkeypatch.setattr(factors, "MAX_ORDER", 4)
     expected = dense_fisher(model, x, "squared").diag().diag()
     torch.testing.assert_close(kronecker_fisher(model, x, "squared"), expected)
+
+
+def test_a_convolutions_block_is_raised_to_the_fishers_curvature_along_a_direction():
+    model = nn.Sequential(nn.Conv2d(1, 2, 2), nn.AvgPool2d(3), nn.Flatten()).double()
+    x, v = torch.rand(5, 1, 4, 4).double(), torch.rand(10).double()
+    structure, raised = exact_factors(model, x, "squared", along=v)
+    exact = v @ dense_fisher(model, x, "squared") @ v
+    assert v @ kronecker_fisher(model, x, "squared") @ v < exact / 5
+    torch.testing.assert_close(v @ structure.apply(raised, v), exact)
 
 
 def small_cnn():

@@ -124,9 +124,8 @@ class GeneralObjective(Checked, Modelled, InstallsRequirements, private.Keyed, B
         if known is not None and (same or (known.train.X is arrays[0] and not source)):
             return known
         with refusing(str(dataset)):
-            data = replace(
-                canonical(*arrays[:4], arrays[4] or kind_of(arrays[1])), source=str(dataset)
-            )
+            targets = arrays[4] or kind_of(arrays[1])
+            data = replace(canonical(*arrays[:4], targets=targets), source=str(dataset))
         if dataset is not None:
             dataset.canonical, dataset._source = data, arrays
         return data
