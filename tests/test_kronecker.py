@@ -260,6 +260,13 @@ def test_the_built_in_network_takes_the_factors_only_if_asked():
     assert auto.value == full.value != kronecker.value < 0.2
 
 
+def test_a_start_changes_neither_the_structure_nor_the_result():
+    model, settings = mlp(), {"loss": "softmax", "nu": 1e-4, "max_epochs": 1}
+    start = nn.utils.parameters_to_vector(model.parameters()).detach().numpy()
+    told = minimize(DIGITS, LABELS, model=mlp(), start=start, **settings)
+    assert told.value == minimize(DIGITS, LABELS, model=model, **settings).value
+
+
 def test_a_damping_rule_that_would_have_no_effect_is_refused():
     with pytest.raises(InputError, match="damping=residual needs schedule=exponential"):
         Options(structure="kronecker", damping="residual")

@@ -69,6 +69,14 @@ def test_it_trains_with_no_learning_rate(make):
     assert optimizer.damping != first
 
 
+def test_round_off_in_a_vanishing_loss_does_not_drive_the_damping_up():
+    optimizer = ARNGM(model := around(nn.ReLU()))
+    for _ in range(300):
+        train(model, optimizer, 1)
+    assert functional.cross_entropy(model(X[:64]), Y[:64]) < 1e-5
+    assert optimizer.damping < 1
+
+
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
 def test_the_damping_finds_the_scale_of_the_targets(scale):
     model, targets = nn.Linear(64, 2), scale * X @ torch.randn(64, 2)

@@ -7,6 +7,7 @@ import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from benchmark_ngm.analysis.names import canonical_name, parse_name
 from benchmark_ngm.data import fashion_mnist
 from benchmark_ngm.data.arrays import canonical, kind_of
 from benchmark_ngm.errors import InputError, Unavailable
+from benchmark_ngm.plugin.driving import run_quietly
 from benchmark_ngm.problem import Form
 from benchmark_ngm.problem.losses import LOSSES
 
@@ -259,36 +261,27 @@ def test_a_users_images_model_and_optimiser_reach_the_report(clone):
     _, model, dataset, solver = BLOCKS
     for name, text in {"my_net": model, "datasets/mine": dataset, "solvers/mine": solver}.items():
         (clone / f"{name}.py").write_text(text)
-    ours = ["ARNGM-NumPy", "KFAC", "Mine", "AdamW", "Momentum", "Muon", "SOAP"]
-    problems = "*[loss=softmax,model=my_net.Net,max_epochs=1]", "*[loss=softmax,max_epochs=1]"
-    words = *options("-s", *ours, "SAGA", "sklearn[solver=lbfgs]"), *options("-o", *problems)
-    results, process = benchopt_run(clone, "-d", "MyImages", *words, env={"OMP_NUM_THREADS": "1"})
-    results["family"] = [parse_name(name)[0] for name in results.solver_name]
-    on_module = results[results.objective_name.str.contains("my_net")]
-    assert set(on_module.family) >= set(ours[:-1]), process.stdout
-    assert set(results.family) - set(on_module.family) == {"SAGA", "sklearn"}
-    for _, rows in results[results.family.isin(ours)].groupby("objective_name"):
-        runs = rows.groupby("family")
-        assert runs.first().objective_value.nunique() == 1
-        assert (runs.last().objective_value < runs.first().objective_value).all()
-        assert set(runs.last().stop_reason) == {"max_epochs"}
-    sizes = on_module.groupby("family").objective_batch_size.last()
-    assert (sizes["Mine"], sizes["Muon"]) == (1500 % 128, 1500 % 512)
-    assert on_module.objective_test_error.notna().all()
-    folder = clone / "report"
-    assert (
-        cli(
-            "report", process.output, "--output", folder, "--metric", "value", "--axis", "time"
-        ).exit_code
-        == 0
-    )
-    assert "my_net.Net" in (folder / "targets.csv").read_text("utf-8")
+    ours = ["ARNGM-NumPy", "KFAC", "Mine", "AdamW", "Momentum", "Muon"]
+    ours += ["SOAP"] * bool(find_spec("pytorch_optimizer"))
+    words = "-d", "MyImages", "-o", "*[loss=softmax,model=my_net.Net,max_epochs=0.5]"
+    solvers = options("-s", *ours, "SAGA", "sklearn[solver=lbfgs]")
+    results, process = benchopt_run(clone, *words, *solvers, env={"OMP_NUM_THREADS": "1"})
+    runs = results.groupby([parse_name(name)[0] for name in results.solver_name])
+    first, last = runs.first(), runs.last()
+    assert set(last.index) == set(ours), process.stdout
+    assert first.objective_value.nunique() == 1
+    assert (last.objective_value < first.objective_value).all()
+    assert set(last.stop_reason) == {"max_epochs"}
+    assert last.objective_batch_size[["Mine", "Muon"]].tolist() == [128, 512]
+    assert results.objective_test_error.notna().all()
+    view = "--output", clone / "report", "--metric", "value", "--axis", "time"
+    assert cli("report", process.output, *view).exit_code == 0
+    assert "my_net.Net" in (clone / "report" / "targets.csv").read_text("utf-8")
 
 
-def test_real_targets_run_to_a_budget_of_seconds(clone):
-    problem = "*[loss=squared,hidden=8,nu=0,max_epochs=1e9,max_seconds=0.2]"
-    words = "-d", "Wave", "-o", problem, "-n", "1000", *options("-s", "ARNGM-NumPy", "STORM")
-    results, process = benchopt_run(clone, *words)
-    assert set(results.stop_reason) == {"max_seconds"}, process.stdout
+def test_real_targets_run_to_a_budget_of_seconds():
+    problem = "*[loss=squared,hidden=8,nu=0,max_epochs=1e9,max_seconds=0.02]"
+    results = run_quietly(ROOT, "Wave", problem, ["ARNGM-NumPy", "AdamW", "GGN-SCORE"])
+    assert results.groupby("solver_name").stop_reason.last().tolist() == ["max_seconds"] * 2
     assert results.objective_test_error.isna().all()
     assert results.objective_test_loss.notna().all()

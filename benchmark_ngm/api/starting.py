@@ -1,27 +1,13 @@
 """A problem from a θ₀ that the caller gives."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from benchmark_ngm.backends import Array
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.problem import Problem
 from benchmark_ngm.problem.linear import Linear
-from benchmark_ngm.problem.model import Model
-
-
-class _Started:
-    """Any model, with another θ₀."""
-
-    def __init__(self, model: Model, start: Array) -> None:
-        self._model, self._start = model, start
-
-    def start(self) -> Array:
-        return 1 * self._start
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)
 
 
 def started(problem: Problem, given: Any, weights: Any) -> Problem:
@@ -35,5 +21,6 @@ def started(problem: Problem, given: Any, weights: Any) -> Problem:
     if problem.model.is_linear:
         model: Any = Linear(backend, form.outputs, form.fit_intercept, start)
     else:
-        model = _Started(problem.model, start)
+        model = copy.copy(problem.model)  # Of the same kind, which methods ask for.
+        model.start = lambda: 1 * start
     return Problem(backend, problem.nu, form, weights, model)

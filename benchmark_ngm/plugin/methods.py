@@ -7,7 +7,9 @@ from typing import Any, ClassVar
 from numpy.random import Generator
 
 from benchmark_ngm.methods import Iterate, arngm
+from benchmark_ngm.methods.arngm.structure import beyond_gradients
 from benchmark_ngm.methods.catalogue import METHODS
+from benchmark_ngm.plugin import private
 from benchmark_ngm.plugin.optimizer import why_no_module
 from benchmark_ngm.plugin.solver import MethodSolver
 from benchmark_ngm.problem import Form, Problem
@@ -42,9 +44,10 @@ class Arngm(OwnMethod):
         return None
 
     def skip(self, X: Any, y: Any, nu: float) -> tuple[bool, str | None]:
-        if self.options.structure == "kronecker" and (reason := why_no_module(X)):
-            return True, reason
-        return super().skip(X, y, nu)
+        reason = None
+        if self.options.structure == "kronecker":
+            reason = beyond_gradients(private.objective_of(self).form) or why_no_module(X)
+        return (True, reason) if reason else super().skip(X, y, nu)
 
     def describe_plan(self, problem: Problem) -> str:
         return arngm.describe_plan(problem, self.options)

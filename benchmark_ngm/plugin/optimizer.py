@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from benchmark_ngm.errors import InputError, as_count, as_number
 from benchmark_ngm.methods import Iterate
+from benchmark_ngm.methods.arngm.structure import beyond_gradients
 from benchmark_ngm.plugin.solver import MethodSolver
 from benchmark_ngm.problem import Form, Problem
 
@@ -38,9 +39,7 @@ class ModuleSolver(MethodSolver):
     def module_iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]: ...
 
     def unsupported(self, form: Form) -> str | None:
-        if form.penalty.name not in ("l2", "pseudo_huber"):
-            return f"it follows gradients, and penalty={form.penalty.name} is not smooth."
-        return None
+        return beyond_gradients(form)
 
     def unsuited(self, X: Any) -> str | None:
         return why_no_module(X)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from benchmark_ngm.problem import Problem
 
 _DENSE_ENTRIES = 2**28  # Of a sparse X, which a module gets as a dense tensor: 2 GB.
-_ACTIVATION_BYTES = 2**27  # For the rows of one pass. Derivatives take a few times as much.
+_ACTIVATION_BYTES = 2**26  # For the rows of one pass. Derivatives take a few times as much.
 _JACOBIAN_ENTRIES = 2**25  # The most of J that is held at once: 256 MB.
 # Rough nanoseconds, as in costs.py, if each parameter is used once a row. Torch's calls are dear.
 _IN_PRODUCT, _IN_JACOBIAN, _IN_GRAM, _CALL = 0.5, 4.0, 1 / 16, 3e5

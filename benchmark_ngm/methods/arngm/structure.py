@@ -11,7 +11,7 @@ from benchmark_ngm.costs import MAX_ORDER
 from benchmark_ngm.errors import InputError
 from benchmark_ngm.linalg.cg import conjugate_gradients
 from benchmark_ngm.methods.arngm.model import Options
-from benchmark_ngm.problem import Point, Problem
+from benchmark_ngm.problem import Form, Point, Problem
 
 # The order of the damped system up to which the full Fisher is kept. Least squares is often
 # wanted to many digits, which only the full Fisher gives, so it keeps that as long as it can.
@@ -19,7 +19,18 @@ _FULL_ORDER, _FULL_ORDER_SQUARED = 1024, MAX_ORDER
 _TOLERANCE, _MOST_PRODUCTS = 1e-9, 1000
 
 
+def beyond_gradients(form: Form) -> str | None:
+    """Why a method that knows the penalty only by its derivatives cannot take this one, if so."""
+    if form.penalty.name in ("l2", "pseudo_huber"):
+        return None
+    return f"it follows gradients, and penalty={form.penalty.name} is not known to be smooth."
+
+
 def is_kronecker(problem: Problem, options: Options) -> bool:
+    if reason := beyond_gradients(problem.form):
+        if options.structure == "kronecker":
+            raise InputError(f"structure=kronecker cannot solve this problem: {reason}")
+        return False
     if options.structure == "auto":
         is_tuned = options.schedule == "adaptive" and options.damping == "gradient"
         return is_tuned and problem.is_module and _suits_kronecker(problem)

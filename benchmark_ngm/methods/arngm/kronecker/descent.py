@@ -65,6 +65,18 @@ class State:
         return cls(theta, theta, torch.zeros_like(theta), damping)
 
 
+class Evaluation(NamedTuple):
+    """On the batch, at θ."""
+
+    value: float
+    gradient: Tensor
+    #: The least decrease of h that is not lost in its round-off.
+    visible: float
+    #: When they are due: new factors, and the rows that they come from.
+    factors: Estimate | None
+    factor_rows: int
+
+
 class Outcome(NamedTuple):
     #: h on the batch, before the step.
     value: float
@@ -85,20 +97,21 @@ class Descent:
 
     def step(self, state: State, sample: Sample) -> Outcome:
         """Raises FloatingPointError, before any change, if h or a derivative is not finite."""
-        value, g, factors, rows = self._evaluate(state, sample)
-        if factors is not None:
-            weight = max(_NEW_FACTORS * min(rows / _FACTOR_ROWS, 1), 2 / (2 + state.steps))
+        at = self._evaluate(state, sample)
+        if factors := at.factors:
+            weight = _NEW_FACTORS * min(at.factor_rows / _FACTOR_ROWS, 1)
+            weight = max(weight, 2 / (2 + state.steps))
             state.factors = state.factors.blended(factors, weight) if state.factors else factors
         if state.inverse is None or _is_due(state.steps, _INVERSE_EVERY):
             self._renew_inverse(state)
         with torch.no_grad():
-            is_round_off = self._search(state, sample, value, g)
+            is_round_off = self._search(state, sample, at)
         state.mean = state.mean.lerp(state.theta, 1 / (1 + _AVERAGED * state.steps))
         state.steps += 1
-        return Outcome(value, is_round_off)
+        return Outcome(at.value, is_round_off)
 
-    def _evaluate(self, state: State, sample: Sample) -> tuple[float, Tensor, Estimate | None, int]:
-        """h and g. When they are due, also new factors from the first part, and its rows."""
+    def _evaluate(self, state: State, sample: Sample) -> Evaluation:
+        """The factors come from the batch's first part alone."""
         theta, factors, rows = state.theta, None, 0
         is_due = _is_due(state.steps, _FACTORS_EVERY)
         value, g = self.regulariser.value(theta).double(), self.regulariser.gradient(theta)
@@ -117,10 +130,13 @@ class Descent:
                 slopes = derivatives(part.outputs, part.parameters, part.labels.residuals(z))
                 for total, slope in zip(g.split(self.structure.sizes), slopes, strict=True):
                     total.view(slope.shape).add_(slope, alpha=weight)
+                # Softmax takes the logarithm of a sum near 1, however small the loss is.
+                floor = float(part.labels.kind == "softmax")
                 part = next(passes, None)
         if not math.isfinite(value + g.sum() + (factors.trace() if factors else 0)):
             raise FloatingPointError("the loss, its gradient or its curvature is not finite")
-        return float(value), g, factors, rows
+        visible = _VISIBLE * torch.finfo(g.dtype).eps * (abs(float(value)) + floor)
+        return Evaluation(float(value), g, visible, factors, rows)
 
     def _renew_inverse(self, state: State) -> None:
         assert state.factors is not None
@@ -131,17 +147,18 @@ class Descent:
         penalty = float(torch.as_tensor(self.regulariser.hessian(state.theta)).mean())
         state.inverse = factored_inverse(state.factors, state.damping + penalty)
 
-    def _search(self, state: State, sample: Sample, value: float, g: Tensor) -> bool:
+    def _search(self, state: State, sample: Sample, at: Evaluation) -> bool:
         """Take the step if ρ ≥ η₁, or else try a shorter one. Returns whether ρ was round-off."""
         assert state.inverse is not None
+        value, g = at.value, at.gradient
         d = self.structure.apply(state.inverse, g).mul_(-state.length)
         descent, carried = -float(g @ d), -_MOMENTUM * float(g @ state.last_step)
         if carried > -descent / 2:  # Otherwise the last step leads too far uphill.
             d, descent = d.add_(state.last_step, alpha=_MOMENTUM), descent + carried
+        if descent / 2 <= at.visible:
+            is_longest, state.length = state.length == 1, min(2 * state.length, 1.0)
+            return is_longest
         for _ in range(_TRIES):
-            if descent / 2 <= _VISIBLE * torch.finfo(g.dtype).eps * abs(value):
-                state.length = min(2 * state.length, 1.0)
-                return state.length == 1
             theta = state.theta + d
             rho = (value - self._value(theta, sample)) / (descent / 2)
             # The parabola through both values has its minimum at this multiple of d.
@@ -153,6 +170,8 @@ class Descent:
             best = min(best, 0.5)
             d, descent = d.mul_(best), descent * best
             state.length = max(state.length * best, _LEAST_LENGTH)
+            if descent / 2 <= at.visible:
+                break
         state.last_step = torch.zeros_like(d)
         return False
 
