@@ -1,0 +1,34 @@
+# An autoencoder on Fashion-MNIST, at equal seconds.
+# Report it with --best --axis time. See docs/networks.md.
+objective:
+  - Regularized logistic regression:
+      loss: logistic
+      model: autoencoder
+      nu: 1.0e-5
+      max_seconds: 12
+dataset:
+  - FashionMNIST
+solver:
+  - ARNGM-NumPy
+  - AdamW:
+      step_size: [0.001, 0.003, 0.01]
+  - AdamW:
+      step_size: 0.003
+      batch_size: [64, 256]
+  - Momentum:
+      step_size: [0.003, 0.01, 0.03]
+  - Muon:
+      step_size: [0.003, 0.01, 0.03]
+  - Muon:
+      step_size: 0.01
+      batch_size: 128
+  - SOAP:
+      step_size: [0.01, 0.03, 0.1]
+  - SOAP:
+      step_size: 0.03
+      batch_size: 128
+  - KFAC:
+      damping: [3.0e-4, 3.0e-3, 3.0e-2]
+n-repetitions: 3
+timeout: 600
+output: networks-autoencoder

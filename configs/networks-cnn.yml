@@ -1,0 +1,36 @@
+# A CNN on Fashion-MNIST, at equal seconds.
+# Report it with --best --axis time. See docs/networks.md.
+objective:
+  - Regularized logistic regression:
+      loss: softmax
+      model: cnn
+      nu: 1.0e-5
+      max_seconds: 12
+dataset:
+  - FashionMNIST
+solver:
+  - ARNGM-NumPy
+  - AdamW:
+      step_size: [0.01, 0.03, 0.1]
+  - AdamW:
+      step_size: 0.03
+      batch_size: [64, 256]
+  - Momentum:
+      step_size: [0.03, 0.1, 0.3]
+  - Muon:
+      step_size: [0.003, 0.01, 0.03]
+      batch_size: 128
+  - Muon:
+      step_size: [0.01, 0.03, 0.1]
+  - SOAP:
+      step_size: [0.01, 0.03, 0.1]
+  - SOAP:
+      step_size: 0.03
+      batch_size: 128
+  - KFAC:
+      damping: [1.0e-5, 1.0e-4, 1.0e-3, 1.0e-2]
+  - GGN-SCORE:
+      batch_size: 64
+n-repetitions: 3
+timeout: 600
+output: networks-cnn
