@@ -4,17 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from benchmark_ngm.api.cross_validation import LogisticRegressionCV
     from benchmark_ngm.api.estimator import LogisticRegression
     from benchmark_ngm.api.functional import minimize
+    from benchmark_ngm.api.paths import path
     from benchmark_ngm.problem.losses import Loss
 
 __version__ = "0.2.0"
-__all__ = ["LogisticRegression", "Loss", "minimize"]
+__all__ = ["LogisticRegression", "LogisticRegressionCV", "Loss", "minimize", "path"]
 
 _HOMES = {
     "LogisticRegression": "api.estimator",
+    "LogisticRegressionCV": "api.cross_validation",
     "Loss": "problem.losses",
     "minimize": "api.functional",
+    "path": "api.paths",
 }
 
 

@@ -30,6 +30,10 @@ void bind(nb::module_ module) {
   define(module, "adam", adam);
   define(module, "make_distinct", make_distinct);
   define(module, "dual_ascent", dual_ascent);
+  define(module, "shorten", shorten);
+  define(module, "gather_columns", gather_columns);
+  define(module, "lasso_on_matrix", lasso_on_matrix);
+  define(module, "lasso_on_columns", lasso_on_columns);
   define(module, "combine", combine);
   define(module, "dot", dot);
 }

@@ -78,6 +78,7 @@ def predicted_decrease(batch: Batch, theta: Array, grad: Array) -> float:
     """½gᵀD⁻¹g, where D is the diagonal of F + ν∇²R once the columns are centred.
 
     That is ½‖g‖² in standardised columns, whatever the given ones' units and offsets are.
+    With an ℓ1 term, g is the shortest subgradient in those columns.
     """
     problem, outputs = batch.problem, batch.problem.form.outputs
     to_numpy, rows = problem.backend.to_numpy, batch.read_rows()
@@ -91,4 +92,6 @@ def predicted_decrease(batch: Batch, theta: Array, grad: Array) -> float:
         g = g - means[:, None] * g[-1]
         # What round-off leaves of a variance is unknown, so none smaller is believed.
         squares = np.maximum(squares - total * means[:, None] ** 2, 1e-15 * squares)
+    if problem.regulariser.l1:  # Centring changes the slopes, so it must come first.
+        g = problem.regulariser.shortest(g.reshape(-1), theta).reshape(g.shape)
     return float(np.sum(g * g / (squares + shift + 1e-290))) / 2

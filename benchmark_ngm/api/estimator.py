@@ -17,6 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from benchmark_ngm.api import inputs, parameters
+from benchmark_ngm.api.functional import check_l1
 from benchmark_ngm.api.no_optimum import Separation, separable
 from benchmark_ngm.api.running import Run, Watcher
 from benchmark_ngm.api.sklearn_callbacks import fit_tasks
@@ -27,6 +28,7 @@ from benchmark_ngm.methods.arngm import Options, arngm
 from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.linear import Linear
 from benchmark_ngm.problem.losses import Logistic, Softmax
+from benchmark_ngm.problem.penalties import elastic_net
 from benchmark_ngm.threads import blas_threads
 
 Floats = NDArray[np.floating]
@@ -35,7 +37,7 @@ _FEW_ROWS = 8  # For more, converting coef_ costs less than converting each entr
 
 
 class LogisticRegression(_Base):
-    """ℓ2-regularized logistic regression, multinomial for more than two classes.
+    """Logistic regression under ℓ2, ℓ1 or the elastic net, multinomial past two classes.
 
     The parameters, attributes and solution are scikit-learn's. `tol` bounds the norm of the mean
     objective's gradient, and `device` is "cpu" or "cuda". docs/api.md lists what else differs.
@@ -93,7 +95,7 @@ class LogisticRegression(_Base):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         parameters.check(self)
-        C, budget = parameters.inverse_strength(self), parameters.budget(self)
+        (C, ratio), budget = parameters.regularisation(self), parameters.budget(self)
         rng = np.random.default_rng(parameters.seed(self))
         X, labels = self._validated(X, y)
         dtype = np.float32 if X.dtype == np.float32 else np.float64
@@ -103,7 +105,8 @@ class LogisticRegression(_Base):
 
         outputs = 1 if len(classes) == 2 else len(classes)
         loss, intercept = Logistic() if outputs == 1 else Softmax(), bool(self.fit_intercept)
-        form = Form(loss, fit_intercept=intercept, outputs=outputs)
+        form = Form(loss, elastic_net(ratio), intercept, outputs=outputs)
+        check_l1(form, "arngm", options := Options(), True, self.device)
         nu = 1 / (C * (len(y) if weights is None else weights.sum()))
         backend, start = inputs.backend_on(self.device, X, y), self._start(outputs, X.shape[1])
         model = Linear(backend, outputs, intercept, None if start is None else backend.send(start))
@@ -121,7 +124,7 @@ class LogisticRegression(_Base):
                 tasks = fit_tasks(self, int(budget.max_iter), attributes, **data)
                 watchers.append(stack.enter_context(tasks))
             run = Run(problem, budget, X, y, weights)
-            reason = run.follow(arngm(problem, Options(), rng), watchers)
+            reason = run.follow(arngm(problem, options, rng), watchers)
             self.__dict__.update(
                 attributes(run.theta()), n_iter_=np.array([run.iteration], np.int32)
             )

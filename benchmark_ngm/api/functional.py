@@ -17,8 +17,8 @@ from benchmark_ngm.api.running import Budget, Record, Run, Watcher
 from benchmark_ngm.api.starting import started
 from benchmark_ngm.api.targets import labelled
 from benchmark_ngm.api.watching import Callback, progress_bar
-from benchmark_ngm.errors import as_count, as_number, check_choice
-from benchmark_ngm.methods.catalogue import METHODS
+from benchmark_ngm.errors import InputError, as_count, as_number, check_choice
+from benchmark_ngm.methods.catalogue import METHODS, without_l1
 from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.losses import Loss
 from benchmark_ngm.problem.penalties import penalty_named
@@ -44,6 +44,8 @@ class Result:
     classes: NDArray[Any] | None
     #: What ran the passes: native or numpy on the CPU, and a list of libraries under Torch.
     kernels: str = ""
+    #: The weight of the penalty, as a number.
+    nu: float = math.nan
 
 
 def minimize(
@@ -71,18 +73,20 @@ def minimize(
     max_seconds: float | None = None,
     callback: Callable[[Record, NDArray[np.float64]], Any] | None = None,
     verbose: bool = False,
+    l1_ratio: float = 0.5,
 ) -> Result:
     """Minimise h(θ) = mean L(y, f(x, θ)) + ν·R(θ), until ‖∇h‖ <= `tol`. See docs/api.md."""
-    iterates, chosen = _method(method, options or {})
+    method, iterates, chosen = method_named(method, options or {})
     budget = Budget(
         as_number("tol", tol, zero=True),
-        _limit("max_epochs", max_epochs),
-        _limit("max_passes", max_passes),
-        max_seconds=_limit("max_seconds", max_seconds),
+        limit("max_epochs", max_epochs),
+        limit("max_passes", max_passes),
+        max_seconds=limit("max_seconds", max_seconds),
     )
     watchers: list[Watcher] = [] if callback is None else [Callback(callback)]
     units = as_count("hidden", hidden) if hidden else 0
-    form = Form(find_loss(loss), penalty_named(penalty, mu), bool(fit_intercept), units)
+    form = Form(find_loss(loss), penalty_named(penalty, mu, l1_ratio), bool(fit_intercept), units)
+    check_l1(form, method, chosen, model is None and not units, device)
     X = given = X if sparse.issparse(X) else np.asarray(X)
     if model is not None and X.ndim > 2:  # Images or sequences.
         X = X.reshape(len(X), math.prod(X.shape[1:]))
@@ -127,12 +131,12 @@ def minimize(
             if separation and separation.is_found(reason):
                 warnings.warn(separable("Give nu > 0."), stacklevel=2)
             theta, end = run.theta(), run.history[-1]
-    gap = math.nan if reason == "diverged" else _gap(problem, run, budget.tol)
+    gap = math.nan if reason == "diverged" else gap_of(problem, run, budget.tol)
     kernels = problem.backend.kernels
-    return Result(theta, end.value, end.grad_norm, gap, reason, run.history, classes, kernels)
+    return Result(theta, end.value, end.grad_norm, gap, reason, run.history, classes, kernels, nu)
 
 
-def _gap(problem: Problem, run: Run, tol: float) -> float:
+def gap_of(problem: Problem, run: Run, tol: float) -> float:
     if not (problem.form.loss.convex and problem.model.is_linear and problem.nu > 0):
         return math.nan
     if problem.regulariser.is_isotropic and (norm := run.history[-1].grad_norm) <= tol:
@@ -140,15 +144,20 @@ def _gap(problem: Problem, run: Run, tol: float) -> float:
     return run.judge(run.theta())["gap"]
 
 
-def _method(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:
+def check_l1(form: Form, method: str, options: Any, is_linear: bool, device: str | None) -> None:
+    if form.penalty.l1 and (reason := without_l1(method, options, is_linear, device != "cuda")):
+        raise InputError(f"method={method} cannot take penalty={form.penalty.name}: {reason}")
+
+
+def method_named(name: str, options: Mapping[str, Any]) -> tuple[str, Any, Any]:
     """The plugins' names work too: GGN-SCORE is ggn_score."""
     name = _SPELLINGS.get(str(name).lower().replace("-", "").replace("_", ""), name)
     check_choice("method", name, METHODS)
     iterates, kind = METHODS[name]
     for key in options:
         check_choice(f"an option of {name}", key, [field.name for field in fields(kind)])
-    return iterates, kind(**options)
+    return name, iterates, kind(**options)
 
 
-def _limit(name: str, given: float | None) -> float:
+def limit(name: str, given: float | None) -> float:
     return math.inf if given is None or given == math.inf else as_number(name, given)

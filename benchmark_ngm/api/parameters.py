@@ -17,9 +17,9 @@ def _invalid(name: str, value: object, valid: str) -> InputError:
     return InputError(f"{name}={value!r} is not valid. Give {valid}.")
 
 
-def check(model: Any) -> None:
+def check(model: Any, switches: tuple[str, ...] = ("fit_intercept", "warm_start", "dual")) -> None:
     """The switches, and the parameters that only choose a route among scikit-learn's solvers."""
-    for name in ("fit_intercept", "warm_start", "dual"):
+    for name in switches:
         if not isinstance(getattr(model, name), bool | np.bool_):
             raise _invalid(name, getattr(model, name), "True or False")
     check_choice("solver", model.solver, _SOLVERS)
@@ -35,15 +35,15 @@ def budget(model: Any) -> Budget:
     return Budget(as_number("tol", model.tol, zero=True), max_iter=max_iter)
 
 
-def inverse_strength(model: Any) -> float:
-    """C, as `penalty` and `l1_ratio` leave it. Where `penalty` is given, it decides."""
+def regularisation(model: Any) -> tuple[float, float]:
+    """C and the ℓ1 term's share. Where `penalty` is given, it decides."""
     C = math.inf if math.inf == model.C else as_number("C", model.C)
     ratio = 0.0 if model.l1_ratio is None else as_number("l1_ratio", model.l1_ratio, zero=True)
     if ratio > 1:
         raise _invalid("l1_ratio", model.l1_ratio, "a number from 0 to 1")
     penalty = model.penalty
     if penalty not in ("deprecated", None, "l2", "l1", "elasticnet"):
-        raise _invalid("penalty", penalty, "'l2' or None")
+        raise _invalid("penalty", penalty, "'l2', 'l1', 'elasticnet' or None")
     if penalty == "elasticnet" and model.l1_ratio is None:
         raise _invalid("l1_ratio", None, "a number with penalty='elasticnet'")
     if penalty in (None, "l2") and ratio:
@@ -51,14 +51,10 @@ def inverse_strength(model: Any) -> float:
     if penalty is None and C not in (1, math.inf):
         warnings.warn(f"penalty=None overrides C={C}.", stacklevel=3)
     if penalty is None or math.inf == C:
-        return math.inf
-    if penalty == "l1" or (ratio and penalty != "l2"):
-        cause = "penalty='l1'" if penalty == "l1" else f"l1_ratio={ratio}"
-        raise InputError(
-            f"{cause} asks for an L1 penalty, which is not supported. Only the L2 penalty is: "
-            "give l1_ratio=0 and leave penalty out, or use scikit-learn's class."
-        )
-    return C
+        return math.inf, 0.0
+    if penalty == "l1" and 0 < ratio < 1:
+        warnings.warn(f"penalty='l1' overrides l1_ratio={ratio}.", stacklevel=3)
+    return C, {"l2": 0.0, "l1": 1.0}.get(penalty, ratio)
 
 
 def seed(model: Any) -> int:

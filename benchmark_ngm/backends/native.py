@@ -14,6 +14,7 @@ from benchmark_ngm.backends.arrays import FULL, Floats, Indices, Matrix
 from benchmark_ngm.backends.blocks import Blocks
 from benchmark_ngm.backends.numpy import NumpyBackend, NumpyRows
 from benchmark_ngm.backends.numpy_loops import Steps, Table
+from benchmark_ngm.backends.numpy_proximal import Columns, Lasso, OnColumns, Solved
 from benchmark_ngm.backends.seam import Evaluation, Fit, Targets
 from benchmark_ngm.caching import cached_property
 from benchmark_ngm.threads import thread_count
@@ -116,6 +117,14 @@ class NativeRows(NumpyRows):
         parts = values[: starts[-1]], columns[: starts[-1]], starts
         return sparse.csr_array(parts, (self.count, count + self.count)), shared[:count]
 
+    def columns(self, chosen: Indices) -> Columns:
+        room = self.count * len(chosen)  # Memory that is never written to costs nothing.
+        room = min(room, self.backend.nnz + self.count) if self.indices is None else room
+        starts = np.empty(len(chosen) + 1, np.int64)
+        rows, values = np.empty(room, np.int32), np.empty(room)
+        self._run.gather_columns(self.handle, chosen, starts, rows, values)
+        return Columns(starts, rows[: starts[-1]], values[: starts[-1]])
+
     def _stepping(self, targets: Targets, steps: Steps, V: Floats) -> tuple[object, ...]:
         """The first arguments of the two loops. The core calls back for a loss of the user's."""
         z, indices = np.empty((steps.size, *V.shape[1:])), self.indices
@@ -130,7 +139,8 @@ class NativeRows(NumpyRows):
     def descend(
         self, targets: Targets, steps: Steps, V: Floats, table: Table | None = None
     ) -> None:
-        self._run.descend(*self._stepping(targets, steps, V), *(table or (None, None, False)))
+        stored = table or (None, None, False)
+        self._run.descend(*self._stepping(targets, steps, V), *stored, steps.l1)
 
     def adam(
         self,
@@ -208,6 +218,24 @@ class NativeBackend(NumpyBackend):
 
     def combine(self, a: float, x: Floats, b: float, y: Floats) -> None:
         self.run.combine(a, x, b, y, self.threads)
+
+    def shorten(self, grad: Floats, theta: Floats, l1: float, penalised: int) -> Floats:
+        self.run.shorten(grad, theta, l1, penalised, out := np.empty(len(grad)))
+        return out
+
+    def lasso(self, model: Lasso, tolerance: float, limit: int, w: Floats) -> Solved:
+        F, rest = model.fisher, (model.terms, model.eliminates, tolerance, limit, w)
+        if not isinstance(F, OnColumns):
+            return Solved(*self.run.lasso_on_matrix(F, *rest))
+        # The core takes Q by outputs, since a coordinate reads only one of them.
+        shape = F.blocks.diagonal.shape
+        q = np.ascontiguousarray(F.blocks.diagonal.reshape(shape[0], -1).T)
+        u, c = (None if part is None else np.ascontiguousarray(part.T) for part in F.blocks[1:])
+        moved = np.empty(q.shape)
+        decrease, passes = self.run.lasso_on_columns(
+            *F.columns, F.slots, F.outputs, q, u, c, *rest, moved
+        )
+        return Solved(decrease, passes, np.ascontiguousarray(moved.T).reshape(shape))
 
     def is_finite(self) -> bool:
         return self.run.is_finite(self.take(None).handle)

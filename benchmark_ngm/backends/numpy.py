@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from benchmark_ngm.backends import numpy_loops
+from benchmark_ngm.backends import numpy_loops, numpy_proximal
 from benchmark_ngm.backends.arrays import Floats, Indices, Matrix
+from benchmark_ngm.backends.numpy_proximal import Columns, Lasso, Solved
 from benchmark_ngm.backends.seam import Backend, Rows, cholesky_margins
 from benchmark_ngm.caching import cached_property
 
@@ -67,6 +68,12 @@ class NumpyRows(Rows[Floats]):
         own = sparse.csr_array((lengths, places[:-1], places))
         return sparse.hstack((X[:, shared], own), "csr"), shared
 
+    def columns(self, chosen: Indices) -> Columns:
+        """A copy of these columns."""
+        X = sparse.csc_array(self.X[:, chosen])
+        X.eliminate_zeros()
+        return Columns(X.indptr.astype(np.int64), X.indices.astype(np.int32), X.data)
+
     descend = numpy_loops.descend
     adam = numpy_loops.adam
     dual_ascent = numpy_loops.dual_ascent
@@ -116,6 +123,12 @@ class NumpyBackend(Backend[Floats]):
 
     def combine(self, a: float, x: Floats, b: float, y: Floats) -> None:
         y[:] = a * x + b * y
+
+    def shorten(self, grad: Floats, theta: Floats, l1: float, penalised: int) -> Floats:
+        return numpy_proximal.shorten(grad, theta, l1, penalised)
+
+    def lasso(self, model: Lasso, tolerance: float, limit: int, w: Floats) -> Solved:
+        return numpy_proximal.lasso(model, tolerance, limit, w)
 
     def zeros(self, *shape: int) -> Floats:
         return np.zeros(shape)

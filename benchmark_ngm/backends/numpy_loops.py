@@ -15,13 +15,15 @@ _SHORT_STEP, _NEWTON_STEPS = 0.1, 20
 class Steps(NamedTuple):
     """Step t takes the t-th `size` rows, and has length rates[t].
 
-    The penalty has weight `nu`. It is ℓ2 if `mu` is 0, and otherwise pseudo-Huber.
+    The penalty has weight `nu`. It is ℓ2 if `mu` is 0, and otherwise pseudo-Huber. `l1` is the
+    weight of an ℓ1 term beside it, which only `descend` takes.
     """
 
     size: int
     rates: Floats
     nu: float
     mu: float
+    l1: float = 0.0
 
 
 class Table(NamedTuple):
@@ -50,11 +52,16 @@ def _batches(
 def descend(
     rows: Rows[Floats], targets: Targets, steps: Steps, V: Floats, table: Table | None = None
 ) -> None:
-    """V ← V − rate·(Xᵀ(r − r̃)/b + Xᵀr̃/N + ν∇R), where r̃ is 0 if there is no table."""
+    """V ← V − rate·(Xᵀ(r − r̃)/b + Xᵀr̃/N + ν∇R), where r̃ is 0 if there is no table.
+
+    An ℓ1 term ends each step with its proximal map.
+    """
     for rate, indices, batch, r, penalty in _batches(rows, targets, steps, V):
         change = r - table.residuals[indices] if table else r
         rest = penalty + table.mean if table else penalty
         V -= rate * batch.transposed(change, 1 / batch.count, 1.0, rest)
+        weights = V[: rows.backend.n_features]
+        weights -= weights.clip(-rate * steps.l1, rate * steps.l1)
         if table and table.renews:
             table.residuals[indices] = r
             batch.add_rows(change / rows.backend.n_samples, table.mean)

@@ -15,6 +15,7 @@ from benchmark_ngm.backends.arrays import Array, Floats, Indices, Matrix, Scalar
 from benchmark_ngm.backends.blocks import Blocks
 
 A = TypeVar("A", bound=Array)
+Kept = TypeVar("Kept")
 
 
 class Fit(NamedTuple):
@@ -138,6 +139,23 @@ class Backend(ABC, Generic[A]):
     def __init__(self, X: Matrix) -> None:
         self.host, (self.n_samples, self.n_features) = X, X.shape
         self.is_sparse, self.nnz = hasattr(X, "indptr"), int(X.size)
+        #: What solves have derived from the data. A caller with several to run makes it a dict.
+        self.kept: dict[str, Any] | None = None
+
+    def keep(self, name: str, make: Callable[[], Kept]) -> Kept:
+        """`make()`, or what it gave in an earlier solve. It must not refer to this back end."""
+        if self.kept is None:
+            return make()
+        if name not in self.kept:
+            self.kept[name] = make()
+        return self.kept[name]
+
+    def derived(self, name: str, make: Callable[[], "Backend[A]"]) -> "Backend[A]":
+        """`keep` for another back end, which then keeps things too."""
+        other = self.keep(name, make)
+        if self.kept is not None and other.kept is None:
+            other.kept = {}
+        return other
 
     @abstractmethod
     def like(self, X: Matrix) -> Self:
@@ -195,6 +213,10 @@ class Backend(ABC, Generic[A]):
     @abstractmethod
     def fetch(self, *scalars: Scalar) -> list[float]:
         """Scalars as floats, in one wait."""
+
+    def shorten(self, grad: A, theta: A, l1: float, penalised: int) -> A:
+        """The shortest subgradient, with an ℓ1 term on the first `penalised` entries of θ."""
+        raise NotImplementedError("only the CPU's back ends take an ℓ1 term")
 
     def warm_up(self) -> None:
         """Do whatever a device does at its first use."""

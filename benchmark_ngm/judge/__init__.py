@@ -35,10 +35,12 @@ class Judge:
         # A diverged θ gives NaN or infinity, which the stopping rule then reports.
         with blas_threads(), np.errstate(all="ignore"):
             at = self._train.at(theta)
+            grad = self._train.shortest_subgradient(at)
             metrics = {
                 "value": at.value,
-                "grad_norm": math.sqrt(at.grad @ at.grad),
+                "grad_norm": math.sqrt(grad @ grad),
                 "gap": self.certificate.gap(at),
+                "nonzeros": float(np.count_nonzero(theta[: self._train.model.penalised])),
                 "test_loss": math.nan,
                 "test_error": math.nan,
             }

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmark_ngm.caching import cached_property
+from benchmark_ngm.judge.conjugates import shrinking_gap
 from benchmark_ngm.judge.definitions import Definition, Evaluation, Floats
 from benchmark_ngm.judge.newton import Subproblem
 
@@ -47,8 +48,10 @@ class Certificate:
     @cached_property
     def _freed(self) -> Subproblem | None:
         """h in the parameters that are minimised exactly, if there are any."""
-        chosen = np.argsort(-self._sizes)[: _MOST_FREED // self._h.form.outputs]
-        chosen = np.sort(chosen[self._sizes[chosen] >= _HUGE])
+        chosen = np.zeros(0, int)
+        if not self._h.form.penalty.l1:  # Newton's method would not see the kink.
+            chosen = np.argsort(-self._sizes)[: _MOST_FREED // self._h.form.outputs]
+            chosen = np.sort(chosen[self._sizes[chosen] >= _HUGE])
         return Subproblem(self._h, chosen) if len(chosen) or self._h.form.fit_intercept else None
 
     def gap(self, at: Evaluation) -> float:
@@ -71,6 +74,8 @@ class Certificate:
         gap, shrunk = h.penalty.young_gap(at.theta[:penalised], at.grad[:penalised] / h.nu)
         if shrunk == 1:
             return h.nu * gap
+        if h.form.penalty.l1:
+            return min(h.nu * gap + shrinking_gap(h, at.z, shrunk), at.value - self.floor)
         # The dual point u was shrunk by s to be feasible, and L*(su) <= s·L*(u) − (1 − s)·inf L.
         gap = h.nu * gap + (1 - shrunk) * (h.mean_loss(at.z) - self.floor)
         return min(gap, at.value - self.floor)

@@ -12,7 +12,7 @@ from benchmark_ngm.errors import InputError, check_choice
 from benchmark_ngm.judge.products import times, transposed_times
 from benchmark_ngm.problem.form import Form
 from benchmark_ngm.problem.losses import Loss, built_in_name
-from benchmark_ngm.problem.penalties import L2, Penalty, PseudoHuber
+from benchmark_ngm.problem.penalties import L2, ElasticNet, Penalty, PseudoHuber
 
 Floats = NDArray[np.float64]
 
@@ -98,6 +98,32 @@ class _PseudoHuber:
         return float(2 * np.hypot(self.mu, w) @ np.sin(angles / 2) ** 2), 1 / largest
 
 
+@dataclass(frozen=True)
+class _ElasticNet:
+    """Its derivatives leave out the ℓ1 term."""
+
+    ratio: float
+
+    def value(self, w: Floats) -> float:
+        return float(self.ratio * abs(w).sum() + (1 - self.ratio) * (w @ w) / 2)
+
+    def gradient(self, w: Floats) -> Floats:
+        return (1 - self.ratio) * w
+
+    def hessian(self, w: Floats) -> Floats:
+        return np.full_like(w, 1 - self.ratio)
+
+    def young_gap(self, w: Floats, excess: Floats) -> tuple[float, float]:
+        """R*(v) = Σ (|v| − r)₊²/2(1 − r). For r = 1 it is 0 where |v| <= 1."""
+        r, v = self.ratio, self.gradient(w) - excess
+        if r == 1:
+            largest = float(abs(v).max(initial=1.0))
+            return float(np.sum(abs(w) - v / largest * w)), 1 / largest
+        inside = v.clip(-r, r)
+        rest = (1 - r) * w - (v - inside)
+        return float(np.sum(r * abs(w) - inside * w) + rest @ rest / (2 - 2 * r)), 1.0
+
+
 #: None of these is ever negative.
 _LOSSES = {"logistic": _Logistic(), "softmax": _Softmax(), "squared": _Squared()}
 
@@ -109,12 +135,14 @@ def _loss(given: Loss) -> Any:
     return _LOSSES[name]
 
 
-def _penalty(given: Penalty) -> _L2 | _PseudoHuber:
+def _penalty(given: Penalty) -> _L2 | _PseudoHuber | _ElasticNet:
     """By its exact type, since a subclass is another function."""
     if type(given) is L2:
         return _L2()
     if type(given) is PseudoHuber:
         return _PseudoHuber(given.mu)
+    if type(given) is ElasticNet:
+        return _ElasticNet(given.l1)
     raise InputError(f"the judge has no definition of the penalty {type(given).__name__}.")
 
 
@@ -165,6 +193,7 @@ class Evaluation:
     theta: Floats
     z: Floats
     value: float
+    #: It leaves out any ℓ1 term.
     grad: Floats
 
 
@@ -201,6 +230,14 @@ class Definition:
         grad = self.model.pull_back(theta, self.slopes(z))
         grad[: len(weights)] += self.nu * self.penalty.gradient(weights)
         return Evaluation(theta, z, self.mean_loss(z) + self.nu * self.penalty.value(weights), grad)
+
+    def shortest_subgradient(self, at: Evaluation) -> Floats:
+        if not (l1 := self.nu * self.form.penalty.l1):
+            return at.grad
+        out, w = at.grad.copy(), at.theta[: self.model.penalised]
+        g = out[: len(w)]
+        g += np.where(w == 0, -g.clip(-l1, l1), l1 * np.sign(w))
+        return out
 
 
 def error_rate(z: Floats, targets: Floats) -> float:

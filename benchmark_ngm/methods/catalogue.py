@@ -21,3 +21,16 @@ METHODS = {
     "adam": Method(adam.adam, adam.Options),
     "lbfgs": Method(lbfgs.lbfgs, lbfgs.Options),
 }
+
+
+def without_l1(method: str, options: Any, is_linear: bool, on_host: bool) -> str | None:
+    """Why this method cannot take a penalty with an ℓ1 term, if it cannot."""
+    if not is_linear:
+        return "an ℓ1 term is for linear models only."
+    if not on_host:
+        return "an ℓ1 term needs the CPU's back end, since Torch's has no proximal step."
+    if method == "arngm" and options.schedule != "adaptive":
+        return "the paper's schedules have no proximal step for an ℓ1 term. Use schedule=adaptive."
+    if method not in ("arngm", "ggn_score", "saga", "svrg"):
+        return "it has no proximal step for an ℓ1 term, as ARNGM, GGN-SCORE, SAGA and SVRG have."
+    return None

@@ -4,7 +4,7 @@ from benchmark_ngm.backends import Floats, Indices
 from benchmark_ngm.backends.numpy import NumpyBackend, NumpyRows
 from benchmark_ngm.backends.numpy_loops import Steps, Table
 from benchmark_ngm.problem import Problem
-from benchmark_ngm.problem.penalties import L2, PseudoHuber
+from benchmark_ngm.problem.penalties import L2, ElasticNet, PseudoHuber
 
 
 class RowLoops:
@@ -31,7 +31,8 @@ class RowLoops:
         return rows
 
     def _steps(self, rates: Floats) -> Steps:
-        return Steps(self._size, rates, self._problem.nu, self._mu)
+        l1 = self._problem.regulariser.l1
+        return Steps(self._size, rates, self._problem.nu - l1, self._mu, l1)
 
     def shaped(self, flat: Floats) -> Floats:
         """A view with a column for each output, if there are several."""

@@ -17,6 +17,7 @@ def saga(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate
     """θ ← θ − γ(Xᵀ(r − r̃)/b + g̃ + ν∇R), and then r̃ ← r on the batch.
 
     r̃ holds each row's last residuals, 0 at first, and g̃ is Xᵀr̃/N on all the rows.
+    An ℓ1 term ends each step with its proximal map.
     """
     size = min(options.batch_size, problem.n_samples)
     loops = incremental.loops_for("saga", problem, size)

@@ -18,6 +18,7 @@ def svrg(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate
     """θ ← θ − γ(Xᵀ(r − r̃)/b + g̃ + ν∇R), where r̃ and the loss's gradient g̃ are the snapshot's.
 
     The snapshot is the last iterate. Its residuals are kept, so a step reads its rows once.
+    An ℓ1 term ends each step with its proximal map.
     """
     size = min(options.batch_size, problem.n_samples)
     loops = incremental.loops_for("svrg", problem, size)

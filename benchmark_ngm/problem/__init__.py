@@ -87,14 +87,16 @@ class Problem:
         """
         return self.model.take(None)
 
-    def variant(self, backend: Backend[Array] | None = None, start: Array = None) -> "Problem":
+    def variant(
+        self, backend: Backend[Array] | None = None, start: Array = None, form: Form | None = None
+    ) -> "Problem":
         """This linear problem on other columns of the same rows, or from another θ₀ than 0.
 
-        It is charged on the same counters.
+        `form` may change the penalty. It is charged on the same counters.
         """
         backend = backend or self.backend
         model = Linear(backend, self.form.outputs, self.form.fit_intercept, start)
-        other = Problem(backend, self.nu, self.form, self.weights, model)
+        other = Problem(backend, self.nu, form or self.form, self.weights, model)
         other._counts = self._counts
         return other
 

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 @dataclass
 class Point:
-    """θ, with the estimates of h and ∇h from one batch."""
+    """θ, with the estimates of h and ∇h from one batch.
+
+    With an ℓ1 term, `grad` leaves that term out, and `grad_norm` is the norm of `subgradient`.
+    """
 
     theta: Array
     batch: "Batch"
@@ -34,6 +37,8 @@ class Point:
     known_fit: Fit | None = None
     #: F on the batch, if `evaluate` was asked for it.
     gram: Array = None
+    #: The shortest one, which is `grad` where h is smooth.
+    subgradient: Array = None
 
     @property
     def fit(self) -> Fit:
@@ -117,8 +122,9 @@ class Batch:
         self, theta: Array, loss: Scalar, grad: Array, z: Array, jacobian: Jacobian, fit: Fit | None
     ) -> Point:
         backend, grad = self.problem.backend, self.problem.regulariser.complete(grad, theta)
-        value, squared_norm = backend.fetch(self._value(loss, theta), backend.dot(grad, grad))
-        return Point(theta, self, value, grad, math.sqrt(squared_norm), z, jacobian, fit)
+        least = self.problem.regulariser.shortest(grad, theta)
+        value, squared = backend.fetch(self._value(loss, theta), backend.dot(least, least))
+        return Point(theta, self, value, grad, math.sqrt(squared), z, jacobian, fit, None, least)
 
     def _value(self, loss: Scalar, theta: Array) -> Scalar:
         return loss / self.size + self.problem.regulariser.value(theta)

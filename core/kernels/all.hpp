@@ -7,4 +7,5 @@
 #include "columns.hpp"
 #include "dual.hpp"
 #include "passes.hpp"
+#include "proximal.hpp"
 #include "stochastic.hpp"

@@ -72,7 +72,7 @@ struct Steps {
 // Under l2 the weights are held as scale * theta - drift * mean. The terms of a step that touch
 // every column then change only those two numbers, and the step costs its rows' entries.
 template <class Matrix>
-void take_steps(const Matrix& X, const Steps& steps, double nu, double mu, Input rates,
+void take_steps(const Matrix& X, const Steps& steps, double nu, double mu, double l1, Input rates,
                 Output theta, Output table, Output mean, bool renews) {
   const size_t outputs = steps.outputs(), penalised = steps.penalised();
   const size_t intercepts = theta.size() - penalised;
@@ -105,7 +105,7 @@ void take_steps(const Matrix& X, const Steps& steps, double nu, double mu, Input
       }
     }
 
-    if (mu) {
+    if (mu || l1) {
       for (size_t j = 0; j < penalised; ++j) {
         theta[j] -= rate * (nu * penalty_derivative(theta[j], mu) + (mean ? mean[j] : 0));
       }
@@ -127,21 +127,25 @@ void take_steps(const Matrix& X, const Steps& steps, double nu, double mu, Input
       for (size_t i = 0; i < size; ++i) z[i] *= row_share;
       accumulate(X, steps.rows.bias, block, outputs, z, mean.data);
     }
+    for (size_t j = 0; l1 && j < penalised; ++j) {
+      theta[j] -= std::min(std::max(theta[j], -rate * l1), rate * l1);
+    }
   }
   write_out();
 }
 
-// SGD, which has no table, SVRG, and SAGA, which renews its table.
+// SGD, which has no table, SVRG, and SAGA, which renews its table. An l1 term of weight `l1` ends
+// each step with its proximal map.
 inline void descend(const Rows& rows, const Targets& targets, const Residuals& residuals, Output z,
                     double nu, double mu, Input rates, Output theta, Output table, Output mean,
-                    bool renews) {
+                    bool renews, double l1 = 0) {
   const Steps steps{rows, targets, residuals, z};
   steps.check(rates, theta);
   require(table ? table.size() == rows.total * z.columns && mean.size() == theta.size()
                 : !mean && !renews,
           "the table does not match the data");
   std::visit(
-      [&](const auto& X) { take_steps(X, steps, nu, mu, rates, theta, table, mean, renews); },
+      [&](const auto& X) { take_steps(X, steps, nu, mu, l1, rates, theta, table, mean, renews); },
       rows.layout);
 }
 

@@ -51,7 +51,9 @@ class Centring:
         backend, self._outputs = whole.backend, whole.form.outputs
         self._centre = backend.send(centre)
         start = None if whole.starts_at_zero else self._moved(whole.start(), 1.0)
-        self.problem = whole.variant(backend.centred(centre), start)
+        self.problem = whole.variant(
+            backend.derived("centred", lambda: backend.centred(centre)), start
+        )
 
     def _moved(self, theta: Array, sign: float) -> Array:
         moved = 1 * theta.reshape(-1, self._outputs)
@@ -65,7 +67,10 @@ class Centring:
             news = replace(news, grad_guess=iterate.grad_guess)
             if not iterate.steps:
                 news.grad = self._gradient(iterate)
-                news.grad_norm = float(news.grad @ news.grad) ** 0.5
+                least = news.grad
+                if self.problem.regulariser.l1:  # The weights are the same in both problems.
+                    least = self.problem.regulariser.shortest(least, iterate.theta)
+                news.grad_norm = float(least @ least) ** 0.5
             yield Deferred(partial(self._theta, iterate), news)
 
     def _theta(self, iterate: Iterate) -> Array:

@@ -16,6 +16,7 @@ from benchmark_ngm.backends import Array, Targets
 from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.methods import Iterate
+from benchmark_ngm.methods.arngm.warm import dual_start
 from benchmark_ngm.problem import Problem
 
 # The sweeps end when this many of them have not cut the dual's gain to this share.
@@ -46,6 +47,10 @@ def dual_ascent(problem: Problem, rng: Generator) -> Steps[Iterate, None, Array 
     scale, outputs = 1 / (problem.nu * rows), (problem.form.outputs,) * (problem.form.outputs > 1)
     duals, norms = np.zeros((rows, *outputs)), np.full(rows, -1.0)
     theta = np.zeros(problem.n_parameters)
+    if not problem.starts_at_zero:
+        if (found := dual_start(problem)) is None:
+            return problem.start()
+        duals, theta = found
     weights, gains, mean_norm = theta.reshape(-1, *outputs), [math.inf] * _WINDOW, 0.0
     while len(gains) == _WINDOW or gains[-1] < _SLOW * gains[-1 - _WINDOW]:
         bias = has_bias * (_BIAS_OF_PENALTY / scale + _BIAS_OF_ROW * mean_norm)

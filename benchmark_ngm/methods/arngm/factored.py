@@ -15,6 +15,7 @@ from benchmark_ngm.methods.arngm.model import Options
 from benchmark_ngm.methods.arngm.plan import USABLE_ROWS
 from benchmark_ngm.methods.arngm.step_length import StepLength
 from benchmark_ngm.methods.arngm.stepper import Position, Stepper, Trial
+from benchmark_ngm.methods.arngm.warm import is_far
 from benchmark_ngm.problem import Batch, Point, Problem
 from benchmark_ngm.sampling import draw_stratified
 
@@ -49,12 +50,12 @@ class Factored(Stepper[Point | None]):
         self._sizes: list[int] = []  # Those of the samples still to come, largest first.
         size = rows // (2 * _GROWTH if self._tall else _GROWTH)
         worthwhile = _WORTH_SAMPLING / _GROWTH / (costs.product / rows + costs.gram_row)
-        # A given start may well be nearer the optimum than a sample's own is.
-        while problem.starts_at_zero and size >= max(
-            _LEAST_SAMPLE, _LEAST_ROWS * columns, worthwhile
-        ):
+        while size >= max(_LEAST_SAMPLE, _LEAST_ROWS * columns, worthwhile):
             self._sizes.append(size)
             size //= _GROWTH
+        # A given start may well be nearer the optimum than a sample's own is.
+        if self._sizes and not (problem.starts_at_zero or is_far(problem, self._sizes[0], rng)):
+            self._sizes = []
 
     def _use(self, fisher: Array) -> None:
         """With None, F is formed when it is next needed."""

@@ -62,11 +62,14 @@ class Iterative(Stepper[Array]):
         step = Step(d, predicted, within**2 * squared_length)
         return Trial(step, decrease / predicted if predicted > 0 else -1.0, moved)
 
+    def penalty_curvature(self, theta: Array) -> float | Array:
+        return self.problem.regulariser.hessian(theta)
+
     def _minimise_model(
         self, point: Point, curvature: Curvature, damping: float
     ) -> tuple[Array, Array]:
         """The step d, and Xd."""
-        renewal, penalty = self._renewal, self.problem.regulariser.hessian(point.theta)
+        renewal, penalty = self._renewal, self.penalty_curvature(point.theta)
         shift = (penalty + damping) / (1 + damping)
         if self._subspace and not self._subspace_is_slow():
             direction = renewal.preconditioner(curvature, shift)(point.grad)

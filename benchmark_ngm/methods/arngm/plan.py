@@ -5,6 +5,7 @@ from typing import NamedTuple
 from benchmark_ngm.costs import Shape
 from benchmark_ngm.methods.arngm.dual_ascent import stiffness, suits_dual_ascent
 from benchmark_ngm.methods.arngm.model import Options
+from benchmark_ngm.methods.arngm.primal_dual import PrimalDual
 from benchmark_ngm.problem import Problem
 from benchmark_ngm.problem.linear import Linear
 
@@ -37,8 +38,12 @@ class Plan(NamedTuple):
 def plan_for(problem: Problem, options: Options) -> Plan:
     if not isinstance(model := problem.model, Linear):
         return Plan("queued cg" if problem.backend.asynchronous else "nonlinear")
-    # Under ℓ2, θ stays in the span of the rows if it starts there.
-    reducible = problem.form.penalty.is_ridge and model.starts_at_zero
+    if problem.regulariser.l1:
+        return Plan("proximal")
+    if PrimalDual.suits(problem):
+        return Plan("primal-dual")
+    # Under ℓ2 the optimum is in the span of the rows, so a start loses nothing by moving there.
+    reducible = problem.form.penalty.is_ridge and (model.starts_at_zero or problem.nu > 0)
     # Sweeps use none of the options, so one that is set must turn them off to have its effect.
     if reducible and options == _DEFAULTS and suits_dual_ascent(problem):
         return plan(model.shape, reducible, stiffness(problem))
@@ -50,7 +55,7 @@ def plan(shape: Shape, reducible: bool, stiffness: float | None = None) -> Plan:
     rest = _without_sweeps(shape, reducible)
     if stiffness is None or not _sweeps_pay(shape, stiffness, rest):
         return rest
-    # Row space needs a start at 0.
+    # The sweeps leave too little work to repay XXᵀ.
     return rest._replace(sweeps=True, reduction=rest.reduction and "used columns")
 
 

@@ -56,18 +56,35 @@ class RowSpace(Reduction):
 
     @classmethod
     def of(cls, whole: Problem) -> "RowSpace | None":
-        backend, rows = whole.backend, whole.n_samples
-        whole.charge(rows)
-        products = backend.to_numpy(backend.take(None).row_gram())
+        backend, rows, start = whole.backend, whole.n_samples, None
+
+        def row_gram() -> Floats:
+            whole.charge(rows)
+            return backend.to_numpy(backend.take(None).row_gram())
+
+        def factored() -> tuple[Floats, Indices]:
+            factor, order, rank, _ = lapack.dpstrf(
+                products.T.copy("F"), backend.eps * largest, 1, 1
+            )
+            return np.tril(factor[:, :rank]), order.astype(np.int64) - 1
+
+        products = backend.keep("row gram", row_gram)
         largest = float(products.diagonal().max())
         if not 0 < backend.eps * largest < _MOST_NOISE * rows * whole.nu:
             return None
-        factor, order, rank, _ = lapack.dpstrf(products.T, backend.eps * largest, 1, 1)
-        factor, order = np.tril(factor[:, :rank]), order.astype(np.int64) - 1
-        reduced = np.empty((rows, rank))
-        reduced[order] = factor
+        factor, order = backend.keep("row factor", factored)
+        triangle, independent = factor[: factor.shape[1]], order[: factor.shape[1]]
+        if not whole.starts_at_zero:  # The reduced weights that give the same margins.
+            whole.charge(rows)
+            theta, columns = whole.start().reshape(-1, whole.form.outputs), whole.n_features
+            margins = backend.to_numpy(backend.take(None).margins(theta[:columns]))
+            w = lapack.dtrtrs(triangle.T, margins[independent], trans=1)[0]
+            start = backend.send(np.append(w, backend.to_numpy(theta[columns:])))
+        reduced = backend.derived(
+            "row space", lambda: backend.like(np.ascontiguousarray(factor[order.argsort()]))
+        )
         noise = backend.eps * (rows + largest / (rows * whole.nu))
-        return cls(whole, whole.variant(backend.like(reduced)), noise, factor[:rank], order[:rank])
+        return cls(whole, whole.variant(reduced, start), noise, triangle, independent)
 
     def _weights(self, w: Floats) -> Floats:
         coefficients = np.zeros((self.whole.n_samples, w.shape[1]))
@@ -87,8 +104,12 @@ class UsedColumns(Reduction):
     def of(cls, whole: Problem) -> "UsedColumns":
         backend, columns, start = whole.backend, whole.n_features, None
         rows = cpu_backend(backend.host, backend.y).take(None)
-        whole.charge(2 * whole.n_samples)
-        folded, shared = rows.fold_columns()
+
+        def fold() -> tuple[Array, Indices]:
+            whole.charge(2 * whole.n_samples)
+            return rows.fold_columns()
+
+        folded, shared = backend.keep("folded", fold)
         lengths = folded.data[folded.indptr[1:] - 1, None]
         inverse_lengths = 1 / np.where(lengths > 0, lengths, np.inf)
         if not whole.starts_at_zero:
@@ -97,7 +118,8 @@ class UsedColumns(Reduction):
             kept, theta[shared] = theta[shared], 0
             own = inverse_lengths * rows.margins(theta[:columns])
             start = backend.send(np.concatenate((kept, own, theta[columns:])).reshape(-1))
-        return cls(whole, whole.variant(backend.like(folded), start), 0.0, shared, inverse_lengths)
+        reduced = backend.derived("used columns", lambda: backend.like(folded))
+        return cls(whole, whole.variant(reduced, start), 0.0, shared, inverse_lengths)
 
     def _weights(self, w: Floats) -> Floats:
         weights = self._sum_of_rows(self.inverse_lengths * w[len(self.shared) :])

@@ -32,6 +32,9 @@ class Renewal:
     def spend(self, products: int) -> None:
         self.spent += products
 
+    def expire(self) -> None:
+        self._due = 0.0
+
     def preconditioner(self, curvature: Curvature, shift: float | Array) -> Operator:
         if self._current is None or self.spent >= self._due:
             is_first, self._current = self._current is None, None  # Its memory is freed first.

@@ -21,6 +21,8 @@ from benchmark_ngm.methods.arngm.iterative import Iterative
 from benchmark_ngm.methods.arngm.model import ETA_1, Options, damping_scale
 from benchmark_ngm.methods.arngm.nonlinear import Nonlinear
 from benchmark_ngm.methods.arngm.plan import plan_for
+from benchmark_ngm.methods.arngm.primal_dual import PrimalDual
+from benchmark_ngm.methods.arngm.proximal import Proximal
 from benchmark_ngm.methods.arngm.queued import QueuedCg, QueuedFactor
 from benchmark_ngm.methods.arngm.reductions import REDUCTIONS, Reduction
 from benchmark_ngm.methods.arngm.stepper import Stepper, Trial
@@ -30,6 +32,8 @@ STEPPERS: dict[str, type[Stepper[Any]]] = {
     "factored": Factored,
     "iterative": Iterative,
     "nonlinear": Nonlinear,
+    "primal-dual": PrimalDual,
+    "proximal": Proximal,
     "queued factor": QueuedFactor,
     "queued cg": QueuedCg,
 }
@@ -42,7 +46,7 @@ _SCALE_MAX = 1.0  # A longer gradient tells of the columns' units, not of the di
 
 
 def tuned(problem: Problem, options: Options, rng: Generator) -> Iterator[Iterate]:
-    if (centre := centre_of(problem)) is None:
+    if (centre := problem.backend.keep("centre", lambda: centre_of(problem))) is None:
         return planned(problem, options, rng)
     centring = Centring(problem, centre)
     return centring.lifted(planned(centring.problem, options, rng))

@@ -15,6 +15,7 @@ from benchmark_ngm.errors import InputError, as_count, as_number
 from benchmark_ngm.methods import Deferred, Iterate
 from benchmark_ngm.methods.ggn_score.direction import gauss_newton
 from benchmark_ngm.methods.ggn_score.lazy import LazyWeights
+from benchmark_ngm.methods.ggn_score.proximal import shrink, smoothed
 from benchmark_ngm.problem import Batch, Problem
 
 
@@ -40,6 +41,8 @@ def ggn_score(problem: Problem, options: Options, rng: Generator) -> Iterator[It
             raise FloatingPointError("θ is not finite")
         return options.alpha / (1 + options.m_h * math.sqrt(eta_squared))
 
+    if l1 := problem.regulariser.l1:
+        problem = smoothed(problem)
     backend, penalty, theta = problem.backend, problem.form.penalty, problem.start()
     batches = _batches(problem, options.batch_size, rng)
     batch = next(batches)
@@ -52,9 +55,11 @@ def ggn_score(problem: Problem, options: Options, rng: Generator) -> Iterator[It
     while True:
         weights, pull = theta[: problem.model.penalised], problem.zeros()
         slopes = penalty.gradient(weights)
-        pull[: len(weights)] = slopes / penalty.hessian(weights)
+        pull[: len(weights)] = slopes / (metric := penalty.hessian(weights))
         rho = length(*backend.fetch(backend.dot(slopes, pull[: len(weights)])))
         theta = theta - rho * gauss_newton(batch.evaluate(theta), pull)
+        if l1:
+            shrink(theta[: len(weights)], rho * l1, metric)
         yield Iterate(theta, batch.size)
         batch = next(batches)
 

@@ -1,0 +1,85 @@
+"""The stepper for a penalty with an ℓ1 term: a proximal Newton method on a working set.
+
+It minimises the damped Fisher model plus the ℓ1 term, whose change is then on both sides of ρ.
+The shortest subgradient takes the gradient's place in the damping.
+"""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from benchmark_ngm.backends import Floats
+from benchmark_ngm.backends.numpy import NumpyBackend
+from benchmark_ngm.backends.numpy_proximal import Lasso, OnColumns
+from benchmark_ngm.methods.arngm.model import Options, Step, is_round_off
+from benchmark_ngm.methods.arngm.stepper import Position, Stepper, Trial
+from benchmark_ngm.methods.arngm.working_set import Fishers, working_set
+from benchmark_ngm.problem import Point, Problem
+
+# The accuracy of the model's minimiser, and the most passes. Those over a matrix are cheap.
+_ON_MATRIX, _ON_COLUMNS = (1e-3, 500), (0.05, 100)
+_LONG = 1e-3  # A step that lowers h by this share changes F too much for it to be kept.
+_FAST = 0.3  # A step is fast if it leaves less than this share of the subgradient.
+_POOR = 0.8  # A lower ρ shows that the step overshot, most often along columns that F missed.
+
+
+class Proximal(Stepper[Point]):
+    """A trial finds the point at its end."""
+
+    sigma_0 = 1e-3
+
+    def __init__(self, problem: Problem, options: Options, rng: Generator) -> None:
+        super().__init__(problem, options, rng)
+        assert isinstance(problem.backend, NumpyBackend)
+        self._backend = problem.backend
+        self._fishers = problem.backend.keep("fishers", lambda: Fishers(problem))
+
+    def start(self) -> Position:
+        return Position(self.problem.batch().evaluate(self.problem.start()), True)
+
+    def propose(self, point: Point, damping: float) -> Trial[Point]:
+        problem, fishers, places = self.problem, self._fishers, working_set(point)
+        if not len(places):  # θ = 0 is the optimum.
+            return Trial(Step(point.theta, 0.0, 0.0), -1.0, point)
+        outputs, regulariser = problem.form.outputs, problem.regulariser
+        fisher: Floats | OnColumns
+        if on_matrix := fishers.suit_matrix(problem, len(places)):
+            fisher = fishers.matrix(point, places, self.options.fisher, self.rng)
+        else:
+            if outputs > 1:  # One output at a time stays in the cache.
+                places = places[np.argsort(places % outputs, kind="stable")]
+            fisher = fishers.columns(point, places, self.options.fisher, self.rng)
+
+        is_weight, old = places < regulariser.penalised, point.theta[places]
+        g, l1 = point.grad[places], regulariser.l1 * is_weight
+        shift = (problem.nu - regulariser.l1) * is_weight + damping
+        terms = np.array((g, shift, l1)) / (1 + damping)
+        model, new = Lasso(fisher, terms, problem.form.fit_intercept and outputs == 1), old.copy()
+        solved = self._backend.lasso(model, *(_ON_MATRIX if on_matrix else _ON_COLUMNS), new)
+        if not math.isfinite(predicted := (1 + damping) * solved.decrease):
+            raise FloatingPointError("the gradient or the curvature is not finite")
+
+        theta, d = point.theta.copy(), new - old
+        theta[places] = new
+        if isinstance(fisher, OnColumns):
+            problem.charge(solved.passes * fishers.rows_read(problem, fisher))
+            after = point.batch.evaluate_from(theta, point.outputs + solved.moved)
+        else:
+            after = point.batch.evaluate(theta)
+        decrease = point.value - after.value
+        if is_round_off(predicted, point):  # h cannot show the decrease, but its slopes do.
+            decrease = -(g + after.grad[places]) @ d / 2 - l1 @ (abs(new) - abs(old))
+        ratio = float(decrease / predicted) if predicted > 0 else -1.0
+        return Trial(Step(theta, predicted, float(d @ d)), ratio, after)
+
+    def commit(self, point: Point, trial: Trial[Point]) -> Position:
+        after, is_long = trial.findings, trial.step.predicted > _LONG * abs(point.value)
+        is_slow = not (is_long or after.grad_norm < _FAST * point.grad_norm)
+        if (is_poor := is_slow or trial.ratio < _POOR) or is_long:
+            self._fishers.renew(enlarges=is_poor)
+        return Position(after, True)
+
+    def drop(self, point: Point, trial: Trial[Point]) -> Position:
+        self._fishers.renew(enlarges=True)
+        return Position(point, False)

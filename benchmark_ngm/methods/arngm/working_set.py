@@ -1,0 +1,116 @@
+"""The coordinates that a proximal step may move, and F on them."""
+
+import math
+
+import numpy as np
+from numpy.random import Generator
+
+from benchmark_ngm.backends import Floats, Indices
+from benchmark_ngm.backends.numpy import NumpyBackend
+from benchmark_ngm.backends.numpy_proximal import Columns, OnColumns
+from benchmark_ngm.costs import MAX_ORDER
+from benchmark_ngm.problem import Point, Problem
+from benchmark_ngm.sampling import draw_stratified
+
+_NEWCOMERS, _GROWTH = 100, 2  # A step may add so many weights, or so many for each that it has.
+_TALL = 4  # Dense rows for each coordinate, from which a matrix is quicker than the columns.
+_PRODUCTS = 10  # What a matrix of all the coordinates may cost.
+_SAMPLE, _LEAST_SAMPLE = 64, 4000  # Rows of the first matrix: for each column, and in all.
+_NEAR = 0.5  # Of the ℓ1 weight. A column with such a slope is held before it is needed.
+_SPARE = 4  # The columns held, over those that are needed.
+
+
+def working_set(point: Point) -> Indices:
+    """The non-zero weights, the zeros that most want to move, and the intercepts, ascending."""
+    problem = point.batch.problem
+    penalised, theta, subgradient = problem.model.penalised, point.theta, point.subgradient
+    chosen = (theta != 0) | (subgradient != 0)
+    chosen[penalised:] = True
+    places = np.flatnonzero(chosen)
+    if len(places) <= _NEWCOMERS:
+        return places
+    is_new = (theta[places] == 0) & (places < penalised)
+    new = np.flatnonzero(is_new)
+    room = max(_NEWCOMERS * problem.form.outputs, _GROWTH * (len(places) - len(new)))
+    if len(new) <= room:
+        return places
+    is_new[new[np.argpartition(abs(subgradient[places[new]]), -room)[-room:]]] = False
+    return places[~is_new]
+
+
+class Fishers:
+    """F on a working set: a matrix for tall data, and otherwise a copy of the set's columns.
+
+    It holds no problem, so that a path can hand it from one ν to the next.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        rows, self._outputs = problem.n_samples, problem.form.outputs
+        costs, width = problem.model.costs(rows), problem.n_parameters // self._outputs
+        self._rows = max(_LEAST_SAMPLE, _SAMPLE * width)
+        whole = problem.model.costs(min(rows, self._rows)).primal
+        self._is_narrow = whole <= _PRODUCTS * costs.product and width <= rows
+        self._matrix: Floats | None = None
+        self._held = np.empty(0, np.int64)
+        self._slots = np.full(width, -1)  # Each column's place among those held.
+        self._columns: Columns | None = None
+
+    def suit_matrix(self, problem: Problem, size: int) -> bool:
+        is_tall = self._outputs == 1 and size <= min(problem.n_samples / _TALL, MAX_ORDER)
+        return self._is_narrow or (is_tall and not problem.backend.is_sparse)
+
+    def renew(self, enlarges: bool) -> None:
+        """The next matrix is formed anew, and with `enlarges` from more rows."""
+        self._matrix = None
+        self._rows = min(self._rows * (4 if enlarges else 1), 2**62)
+
+    def matrix(self, point: Point, places: Indices, fisher: str, rng: Generator) -> Floats:
+        outputs, rows = self._outputs, point.batch.size
+        columns = places // outputs
+        if self._matrix is None or (self._slots[columns] < 0).any():
+            self._hold(point, columns)
+            self._columns = None
+            sample = draw_stratified(rng, rows, self._rows) if 2 * self._rows < rows else None
+            curvature = point.curvature(fisher, rng, sample)
+            if len(self._held) == len(self._slots):
+                self._matrix = curvature.gram()
+            else:
+                self._matrix = curvature.batch.read_rows().gram(
+                    curvature.blocks.diagonal, self._held
+                )
+        own = self._slots[columns] * outputs + places % outputs
+        return self._matrix.take(own, 0).take(own, 1)
+
+    def columns(self, point: Point, places: Indices, fisher: str, rng: Generator) -> OnColumns:
+        problem, (columns, outputs) = point.batch.problem, np.divmod(places, self._outputs)
+        if self._columns is None or (self._slots[columns] < 0).any():
+            assert isinstance(backend := problem.backend, NumpyBackend)
+            self._columns = self._matrix = None  # Their memory is freed first.
+            self._hold(point, columns)
+            problem.charge(2 * problem.n_samples)
+            self._columns = backend.take(None, problem.form.fit_intercept).columns(self._held)
+        blocks = point.curvature(fisher, rng).blocks
+        return OnColumns(self._columns, self._slots[columns], outputs, blocks)
+
+    @staticmethod
+    def rows_read(problem: Problem, fisher: OnColumns) -> int:
+        """So many whole rows hold as many entries as one sweep reads."""
+        starts, slots = fisher.columns.starts, fisher.slots
+        entries = int((starts[slots + 1] - starts[slots]).sum()) / problem.form.outputs
+        return math.ceil(entries / max(problem.model.shape.entries, 1))  # type: ignore[attr-defined]
+
+    def _hold(self, point: Point, needed: Indices) -> None:
+        """These columns, and those that are likely to be needed next."""
+        self._slots[self._held] = -1
+        if self._is_narrow:
+            self._held = np.arange(len(self._slots))
+        else:
+            slopes, l1 = abs(point.grad), point.batch.problem.regulariser.l1
+            near = np.flatnonzero(slopes > _NEAR * l1)
+            # A matrix costs the square of its columns.
+            room = len(needed) * (_SPARE if point.batch.problem.backend.is_sparse else 1) + 1
+            if len(near) > room:
+                near = near[np.argpartition(slopes[near], -room)[-room:]]
+            self._slots[near // self._outputs] = self._slots[needed] = 0
+            self._held = np.flatnonzero(self._slots == 0)
+        self._slots[self._held] = np.arange(len(self._held))
