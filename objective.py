@@ -15,6 +15,7 @@ class Objective(GeneralObjective):
         "mu": [1.0],
         "fit_intercept": [False],
         "hidden": [0],
+        "l1_ratio": [0.5],
     }
     # All from PyPI: conda's NumPy and SciPy would overwrite and break those that benchopt brought.
     requirements = [

@@ -22,6 +22,8 @@ solver:
   - sklearn
   - LIBLINEAR
   - Cyanure
+  - glum
+  - skglm
 n-repetitions: 3
 timeout: 10
 output: all-solvers

@@ -21,7 +21,7 @@ class Plot(BasePlot):
     options = {
         "dataset": ...,
         "objective": ...,
-        "metric": ["suboptimality", "grad_norm", "value", "test_error"],
+        "metric": ["suboptimality", "grad_norm", "value", "test_error", "nonzeros"],
         "x_axis": ["epochs", "passes", "time", "iteration"],
     }
     _table: pd.DataFrame | None = None

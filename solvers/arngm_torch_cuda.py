@@ -25,6 +25,7 @@ class Solver(Arngm):
         "sigma_0": [None],
         "local_below": [None],
     }
+    on_host = False
     test_config = {"device": "cpu"}  # `benchopt test` fails a solver that only ever skips.
     requirements = ["pip::torch>=2.11"]
     needs = ("torch", "pip install '.[torch]'")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmark_ngm.plugin import LibrarySolver
-from benchmark_ngm.plugin.peers import beyond_linear_l2, targets_of
+from benchmark_ngm.plugin.peers import beyond_elastic_net, targets_of
 from benchmark_ngm.problem import Form
 from benchmark_ngm.threads import thread_count
 
@@ -19,15 +19,18 @@ class Solver(LibrarySolver):
     requirements = ["pip::cyanure"]
     needs = ("cyanure", "pip install '.[peers]'")
     choices = {"solver": ["auto", *parameters["solver"], "acc-svrg"]}
+    takes_l1 = True
 
     def unsupported(self, form: Form) -> str | None:
+        if form.penalty.l1 == 1 and self.solver == "miso":
+            return "plain MISO needs a strongly convex penalty."
         if form.fit_intercept and self.solver == "miso":
             return "with an intercept it runs catalyst-miso in its place."
         if form.fit_intercept and self.solver == "acc-svrg":
             return "with an intercept, acc-svrg ends short of the optimum."
         if form.outputs > 1 and self.solver == "acc-svrg":
             return "with several outputs, acc-svrg crashes."
-        return beyond_linear_l2(form)
+        return beyond_elastic_net(form)
 
     def unsuited(self, X: Any) -> str | None:
         if sparse.issparse(X) and X.indices.itemsize > 4:
@@ -48,8 +51,14 @@ class Solver(LibrarySolver):
         form = self.form
         loss = "multiclass-logistic" if form.outputs > 1 else "logistic"
         kind = Regression if form.loss_name == "squared" else partial(Classifier, loss=loss)
+        l1 = self.nu * form.penalty.l1
+        penalty = {
+            "l2": {"penalty": "l2", "lambda_1": self.nu},
+            "l1": {"penalty": "l1", "lambda_1": l1},
+            "elastic_net": {"penalty": "elasticnet", "lambda_1": l1, "lambda_2": self.nu - l1},
+        }[form.penalty.name]
         model = kind(
-            lambda_1=self.nu,
+            **penalty,
             fit_intercept=form.fit_intercept,
             solver=self.solver,
             max_iter=budget,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmark_ngm.plugin import LibrarySolver
-from benchmark_ngm.plugin.peers import beyond_linear_l2
+from benchmark_ngm.plugin.peers import beyond_elastic_net
 from benchmark_ngm.problem import Form
 from benchmark_ngm.threads import thread_count
 
@@ -16,7 +16,7 @@ _FOR_LOSS = {"logistic": ("-s 0", "-s 7", 1.0), "squared": ("-s 11 -p 0", "-s 12
 
 
 class Solver(LibrarySolver):
-    """LIBLINEAR (Fan et al., 2008): multi-core Newton-CG, or dual coordinate descent."""
+    """LIBLINEAR (Fan et al., 2008): multi-core Newton-CG, or coordinate descent."""
 
     name = "LIBLINEAR"
     parameters = {"solver": ["primal", "dual"]}
@@ -24,13 +24,17 @@ class Solver(LibrarySolver):
     sampling_strategy = "tolerance"
     needs = ("liblinear", "pip install '.[peers]'")
     choices = {**parameters}
+    takes_l1 = True
 
     def unsupported(self, form: Form) -> str | None:
         if form.outputs > 1:
             return "it has no softmax, and fits one output at a time."
+        is_its_l1 = form.penalty.l1 == 1 and (form.loss_name, self.solver) == ("logistic", "primal")
+        if form.penalty.l1 and not is_its_l1:
+            return "it takes an ℓ1 term only as penalty=l1, with loss=logistic and solver=primal."
         if form.fit_intercept and self.solver == "dual":
             return "its dual solvers penalise the intercept."
-        return beyond_linear_l2(form)
+        return beyond_elastic_net(form)
 
     def unsuited(self, X: Any) -> str | None:
         from liblinear.liblinear import parameter
@@ -53,6 +57,7 @@ class Solver(LibrarySolver):
         from liblinear.liblinear import PRINT_STRING_FUN, parameter, toPyModel
 
         primal, dual, unit = _FOR_LOSS[self.form.loss_name]
+        primal = "-s 6" if self.form.penalty.l1 else primal
         # These dual solvers have no multi-core form. -R leaves the intercept unpenalised.
         method = f"{primal} -m {thread_count()}" if self.solver == "primal" else dual
         method += " -R" * self.form.fit_intercept

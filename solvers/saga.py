@@ -11,4 +11,4 @@ class Solver(OwnMethod):
     method = "saga"
 
     def unsupported(self, form: Form) -> str | None:
-        return NEEDS_LINEAR if form.hidden else None
+        return NEEDS_LINEAR if form.hidden else super().unsupported(form)

@@ -4,11 +4,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import config_context
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge
 
 from benchmark_ngm.costs import MAX_ORDER
 from benchmark_ngm.plugin import LibrarySolver
-from benchmark_ngm.plugin.peers import beyond_linear_l2, targets_of
+from benchmark_ngm.plugin.peers import beyond_elastic_net, targets_of
 from benchmark_ngm.problem import Form
 from benchmark_ngm.threads import blas_threads, thread_count
 
@@ -17,20 +17,23 @@ _FOR_RIDGE = {"newton-cg": "sparse_cg", "newton-cholesky": "cholesky", "saga": "
 
 
 class Solver(LibrarySolver):
-    """scikit-learn's LogisticRegression and Ridge (Pedregosa et al., 2011), input unchecked."""
+    """scikit-learn's linear models (Pedregosa et al., 2011), with their input unchecked."""
 
     name = "sklearn"
     parameters = {"solver": ["lbfgs", "newton-cg", "newton-cholesky", "saga"]}
     choices = {**parameters}
+    takes_l1 = True
 
     def unsupported(self, form: Form) -> str | None:
+        if form.penalty.l1 and self.solver != "saga":
+            return "an ℓ1 term needs solver=saga, which for the squared loss stands for ElasticNet."
         if form.loss_name == "squared" and self.solver not in _FOR_RIDGE:
             return "its Ridge has lbfgs only for weights that must be positive."
-        return beyond_linear_l2(form)
+        return beyond_elastic_net(form)
 
     def unsuited(self, X: Any) -> str | None:
         form, is_sparse = self.form, sparse.issparse(X)
-        ridge = form.loss_name == "squared"
+        ridge = form.loss_name == "squared" and not form.penalty.l1
         order = min(X.shape) if ridge else X.shape[1] * form.outputs
         if self.solver == "newton-cholesky" and order > MAX_ORDER:
             return f"it factors an n × n matrix, and n = {order:,} is past {MAX_ORDER:,}."
@@ -47,7 +50,15 @@ class Solver(LibrarySolver):
         form, strength = self.form, self.nu * len(self.y)
         shared: dict[str, Any] = {"max_iter": budget, "tol": 1e-14, "random_state": self.seed}
         shared["fit_intercept"] = form.fit_intercept
-        if ridge := form.loss_name == "squared":
+        ridge, ratio = form.loss_name == "squared" and not form.penalty.l1, form.penalty.l1
+        if ratio and form.loss_name == "squared":
+            model = ElasticNet(self.nu, l1_ratio=ratio, **shared)
+        elif ratio:
+            # Before scikit-learn 1.8, `l1_ratio` counts only with this penalty.
+            older = {"penalty": "elasticnet"} if LogisticRegression().l1_ratio is None else {}
+            shared |= {"l1_ratio": ratio, **older}
+            model = LogisticRegression(C=1 / strength, solver=self.solver, **shared)
+        elif ridge:
             # It centres X in place for an intercept, and otherwise needs no copy.
             solver = _FOR_RIDGE[self.solver]
             model = Ridge(strength, solver=solver, copy_X=form.fit_intercept, **shared)
@@ -60,7 +71,7 @@ class Solver(LibrarySolver):
             warnings.simplefilter("ignore")  # Every point but the last is cut short on purpose.
             model.fit(self.X, self.targets)
         direct = ridge and self.solver == "newton-cholesky"
-        if direct or (model.n_iter_ is not None and model.n_iter_.max() < budget):
+        if direct or (model.n_iter_ is not None and np.max(model.n_iter_) < budget):
             self.stop_reason = "stalled"
         weights = model.coef_.T.reshape(-1)
         return np.append(weights, model.intercept_) if form.fit_intercept else weights

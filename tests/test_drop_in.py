@@ -80,9 +80,7 @@ def test_no_penalty_overrides_the_strength_and_says_so():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"penalty": "l1"}, "L1 penalty"),
-        ({"l1_ratio": 0.5}, "L1 penalty"),
-        ({"penalty": "elasticnet", "l1_ratio": 1}, "L1 penalty"),
+        ({"l1_ratio": 0.5, "device": "cuda"}, "ℓ1 term needs the CPU"),
         *[({name: -1}, name) for name in ("penalty", "l1_ratio", "dual", "solver", "verbose")],
         *[({name: "x"}, name) for name in ("intercept_scaling", "random_state", "n_jobs")],
     ],

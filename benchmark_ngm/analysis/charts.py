@@ -77,6 +77,8 @@ class Chart:
 def curve_charts(view: View) -> list[Chart]:
     metrics, axes = view.choices.metrics, view.choices.axes
     wanted = _USUAL + _FOR_NETWORKS * any(task.is_network for task in view.groups)
+    if any(task.settings.get("penalty") in ("l1", "elastic_net") for task in view.groups):
+        wanted += (("nonzeros", "time"),)
     if metrics or axes:
         wanted = tuple(
             product(metrics or [m for m, _ in wanted], axes or ["epochs", "passes", "time"])
@@ -123,7 +125,7 @@ def _x_axis(curves: list[Curve], axis: str, scale: str) -> Axis:
 
 
 def _y_axis(curves: list[Curve], metric: str, label: str, start: float) -> Axis:
-    if metric in ("batch_size", "damping", "test_error"):
+    if metric in ("batch_size", "damping", "test_error", "nonzeros"):
         return Axis(label, metric not in LINEAR)
     # The top stays near the start, so that a run that has diverged does not flatten the others.
     least, greatest = min(c.low.min() for c in curves), max(c.y.max() for c in curves)

@@ -8,7 +8,7 @@ import click
 from benchmark_ngm.errors import InputError, as_number
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_METRICS = "suboptimality value grad_norm test_loss test_error batch_size damping"
+_METRICS = "suboptimality value grad_norm test_loss test_error nonzeros batch_size damping"
 _WIDTHS = {"one": 3.25, "two": 6.75}  # Inches: a column and the text of a two-column page.
 
 

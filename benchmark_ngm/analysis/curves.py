@@ -14,7 +14,7 @@ TARGETS = (1e-4, 1e-8)
 ROUND_OFF = 1e-16
 REACHED, NOT_REACHED = "reached", "not reached"
 NOT_CERTIFIED = "not certified"  # h* is known too loosely to tell.
-LINEAR = ("value", "test_loss", "test_error")  # The other metrics go on a log scale.
+LINEAR = ("value", "test_loss", "test_error", "nonzeros")  # The others go on a log scale.
 FROM_BEST_FOUND = "h − best found"  # What suboptimality is called where there is no certificate.
 LABELS = {
     "suboptimality": "h − h*",
@@ -22,6 +22,7 @@ LABELS = {
     "value": "objective h",
     "test_loss": "test loss",
     "test_error": "test error",
+    "nonzeros": "non-zero weights",
     "batch_size": "batch size",
     "damping": "damping λ",
     "epochs": "epochs",

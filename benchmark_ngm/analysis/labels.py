@@ -36,13 +36,21 @@ SYMBOLS = {
     "batch_size": "batch",
 }
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-_WORDS = {"inv_n": "1/N", "inf": "∞", "None": "default", "pseudo_huber": "pseudo-Huber"}
+_WORDS = {
+    "inv_n": "1/N",
+    "inf": "∞",
+    "None": "default",
+    "pseudo_huber": "pseudo-Huber",
+    "l1": "ℓ1",
+    "elastic_net": "elastic net",
+}
 #: How the objective's and the generator's parameters read, in this order. `{}` is the value.
 _PHRASES = {
     "hidden": "{} hidden units",
     "loss": "{} loss",
     "penalty": "{}",
     "mu": "μ = {}",
+    "l1_ratio": "ℓ1 ratio {}",
     "fit_intercept": "intercept",
     "nu": "ν = {}",
     "max_epochs": "{} epochs",

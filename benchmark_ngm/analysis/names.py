@@ -11,6 +11,7 @@ ADDED = {
         "loss": "logistic",
         "penalty": "l2",
         "mu": "1.0",
+        "l1_ratio": "0.5",
         "fit_intercept": "False",
         "hidden": "0",
         "max_passes": "None",

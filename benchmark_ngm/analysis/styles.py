@@ -28,6 +28,8 @@ _COLOURS = {
     "SVRG": "#225555",
     "SAGA": "#BB5566",
     "Adam": "#6699CC",
+    "glum": "#DDCC77",
+    "skglm": "#004488",
 }
 # Kept for contributed solvers, so that none looks like the baseline it is run beside.
 _OTHER_COLOURS = ("#EE3377", "#44AA99", "#663333", "#997700")

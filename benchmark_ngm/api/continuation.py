@@ -30,9 +30,16 @@ class Fit(NamedTuple):
 class Continuation:
     """The back end keeps what solves derive from the data: reductions, factors and columns."""
 
-    def __init__(self, backend: Backend, y: Floats, weights: Floats | None, form: Form) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        y: Floats,
+        weights: Floats | None,
+        form: Form,
+        start: Floats | None = None,
+    ) -> None:
         self._backend, self._y, self._weights, self._form = backend, y, weights, form
-        self._start: Floats | None = None
+        self._start = start
         backend.kept = {}
 
     def _problem(self, nu: float, start: Floats | None) -> Problem:

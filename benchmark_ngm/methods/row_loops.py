@@ -4,7 +4,7 @@ from benchmark_ngm.backends import Floats, Indices
 from benchmark_ngm.backends.numpy import NumpyBackend, NumpyRows
 from benchmark_ngm.backends.numpy_loops import Steps, Table
 from benchmark_ngm.problem import Problem
-from benchmark_ngm.problem.penalties import L2, ElasticNet, PseudoHuber
+from benchmark_ngm.problem.penalties import L2, PseudoHuber
 
 
 class RowLoops:
@@ -18,7 +18,7 @@ class RowLoops:
         assert isinstance(problem.backend, NumpyBackend)
         self._problem, self.backend, self._size = problem, problem.backend, size
         match penalty := problem.form.penalty:  # A subclass may define anything.
-            case L2() if type(penalty) is L2:
+            case L2() | ElasticNet() if type(penalty) in (L2, ElasticNet):
                 self._mu = 0.0
             case PseudoHuber(mu) if type(penalty) is PseudoHuber:
                 self._mu = mu

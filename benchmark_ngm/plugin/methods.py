@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from numpy.random import Generator
 
 from benchmark_ngm.methods import Iterate, arngm
-from benchmark_ngm.methods.catalogue import METHODS
+from benchmark_ngm.methods.catalogue import METHODS, without_l1
 from benchmark_ngm.plugin.solver import MethodSolver
 from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.losses import Loss
@@ -17,12 +17,16 @@ class OwnMethod(MethodSolver):
     #: Its name in `minimize`.
     method: ClassVar[str]
     options: Any
+    takes_l1 = True  # `unsupported` knows which of them do.
+    on_host = True
 
     def check_parameters(self) -> None:
         kind = METHODS[self.method].options
         self.options = kind(**self.given(*(field.name for field in fields(kind))))
 
     def unsupported(self, form: Form) -> str | None:
+        if form.penalty.l1:
+            return without_l1(self.method, self.options, not form.hidden, self.on_host)
         return None
 
     def iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
@@ -35,7 +39,7 @@ class Arngm(OwnMethod):
     def unsupported(self, form: Form) -> str | None:
         if self.options.fisher == "sampled" and type(form.loss).sample is Loss.sample:
             return f"fisher=sampled draws labels, and {form.loss_name} has no method sample()."
-        return None
+        return super().unsupported(form)
 
     def describe_plan(self, problem: Problem) -> str:
         return arngm.describe_plan(problem, self.options)

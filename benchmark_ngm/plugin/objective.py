@@ -44,6 +44,9 @@ class Settings(BaseModel):
     loss: str = Field("logistic", description=f"Choose from: {', '.join(LOSSES)}")
     penalty: str = Field("l2", description=f"Choose from: {', '.join(PENALTIES)}")
     mu: Positive = Field(1.0, description="Give a number > 0")
+    l1_ratio: Annotated[float, NUMERIC] = Field(
+        0.5, ge=0, le=1, description="Give a number from 0 to 1"
+    )
     fit_intercept: bool = Field(False, description="Choose from: True, False")
     hidden: Annotated[int, NUMERIC] = Field(0, ge=0, description="Give a whole number >= 0")
 
@@ -60,7 +63,8 @@ class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjecti
         self.settings = given = parsed(Settings, self)
         self.epoch_limit, self.pass_limit = given.max_epochs, given.max_passes or math.inf
         folders = (private.benchmark_of(self), Path.cwd())
-        loss, penalty = find_loss(given.loss, folders), penalty_named(given.penalty, given.mu)
+        loss = find_loss(given.loss, folders)
+        penalty = penalty_named(given.penalty, given.mu, given.l1_ratio)
         self.form = Form(loss, penalty, given.fit_intercept, given.hidden)
         parts = (given.loss, provenance.source_hash(*files_of(loss, folders)), penalty)
         text = repr((*parts, given.fit_intercept, given.hidden))
@@ -71,6 +75,8 @@ class GeneralObjective(Checked, InstallsRequirements, private.Keyed, BaseObjecti
 
     def refusal_of(self, solver: Any) -> str | None:
         """Nobody solves the wrong problem: off (86), a solver must say that it can."""
+        if self.form.penalty.l1 and not getattr(solver, "takes_l1", False):
+            return "it does not declare that it takes an ℓ1 term: see docs/sparsity.md."
         if hasattr(solver, "unsupported"):
             solver.form = self.form
             return solver.unsupported(self.form)

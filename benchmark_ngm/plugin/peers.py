@@ -1,4 +1,4 @@
-"""What the plugins of scikit-learn, LIBLINEAR and Cyanure share."""
+"""What the plugins of other libraries share."""
 
 import numpy as np
 
@@ -8,10 +8,17 @@ from benchmark_ngm.problem.losses import built_in_name
 
 
 def beyond_linear_l2(form: Form) -> str | None:
+    """For a plugin that passes no ℓ1 term on, as those in folders from earlier releases."""
+    return (
+        f"it has no penalty={form.penalty.name}." if form.penalty.l1 else beyond_elastic_net(form)
+    )
+
+
+def beyond_elastic_net(form: Form) -> str | None:
     """Why none of them solves this problem, if none does."""
     if form.hidden:
         return "this plugin fits linear models only."
-    if not form.penalty.is_ridge:
+    if form.penalty.name not in ("l2", "l1", "elastic_net"):
         return f"it has no penalty={form.penalty.name}."
     if not built_in_name(form.loss):
         return f"it cannot take a loss of your own, such as {form.loss_name}."

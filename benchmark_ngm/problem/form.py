@@ -20,6 +20,8 @@ class Form:
     def __post_init__(self) -> None:
         if self.hidden and self.fit_intercept:
             raise InputError("fit_intercept is for linear models: a network has its own biases.")
+        if self.hidden and self.penalty.l1:
+            raise InputError(f"penalty={self.penalty.name} is for linear models only.")
 
     @property
     def loss_name(self) -> str:

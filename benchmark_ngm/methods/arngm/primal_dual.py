@@ -2,7 +2,8 @@
 
 Away from 0 the penalty's Hessian μ²/s³, with s = √(μ² + θ²), is too flat to warn a step of the
 kink. So the slopes v = θ/s become unknowns of their own. Newton's method on sv = θ then has
-(1 − vθ/s)/s in the Hessian's place, which is large while v and θ disagree, and exact once they agree.
+(1 − vθ/s)/s in the Hessian's place, which is large while v and θ disagree, and exact once they
+agree.
 """
 
 from numpy.random import Generator

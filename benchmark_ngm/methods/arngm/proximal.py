@@ -19,6 +19,7 @@ from benchmark_ngm.problem import Point, Problem
 
 # The accuracy of the model's minimiser, and the most passes. Those over a matrix are cheap.
 _ON_MATRIX, _ON_COLUMNS = (1e-3, 500), (0.05, 100)
+_SHORT, _TRIALS = 0.5, 12  # A step is halved until it gains this share of what it promises.
 _LONG = 1e-3  # A step that lowers h by this share changes F too much for it to be kept.
 _FAST = 0.3  # A step is fast if it leaves less than this share of the subgradient.
 _POOR = 0.8  # A lower ρ shows that the step overshot, most often along columns that F missed.
@@ -60,18 +61,44 @@ class Proximal(Stepper[Point]):
         if not math.isfinite(predicted := (1 + damping) * solved.decrease):
             raise FloatingPointError("the gradient or the curvature is not finite")
 
-        theta, d = point.theta.copy(), new - old
+        theta, d, after = point.theta.copy(), new - old, None
         theta[places] = new
         if isinstance(fisher, OnColumns):
-            problem.charge(solved.passes * fishers.rows_read(problem, fisher))
-            after = point.batch.evaluate_from(theta, point.outputs + solved.moved)
+            fishers.spend(problem, fisher, solved.passes)
+            moved = solved.moved
         else:
             after = point.batch.evaluate(theta)
-        decrease = point.value - after.value
         if is_round_off(predicted, point):  # h cannot show the decrease, but its slopes do.
+            after = after or point.batch.evaluate_from(theta, point.outputs + moved)
             decrease = -(g + after.grad[places]) @ d / 2 - l1 @ (abs(new) - abs(old))
+        elif after is None or not (decrease := point.value - after.value) >= _SHORT * predicted:
+            moved = moved if after is None else after.outputs - point.outputs
+            t, decrease = self._backtrack(point, old[is_weight], d[is_weight], moved, predicted)
+            if t < 1:
+                fishers.renew(enlarges=True)
+                d, predicted = t * d, t * predicted  # The model is convex, so it promises as much.
+                theta[places] = old + d
+            after = point.batch.evaluate_from(theta, point.outputs + t * moved)
         ratio = float(decrease / predicted) if predicted > 0 else -1.0
         return Trial(Step(theta, predicted, float(d @ d)), ratio, after)
+
+    def _backtrack(
+        self, point: Point, w: Floats, d: Floats, moved: Floats, predicted: float
+    ) -> tuple[float, float]:
+        """A length t <= 1, and h's decrease there. With Xd at hand, that reads no data.
+
+        A few rows in the loss's flat tail may spoil a step. More damping would hold back all others.
+        """
+        problem, t, targets = self.problem, 1.0, point.batch.labels.packed
+        for _ in range(_TRIALS):
+            loss = self._backend.along(targets, point.outputs, moved, t)[0] / point.batch.size
+            decrease = point.value - loss - problem.regulariser.value(w + t * d)
+            if decrease >= _SHORT * t * predicted:
+                break
+            t /= 2
+        else:
+            t *= 2
+        return t, decrease
 
     def commit(self, point: Point, trial: Trial[Point]) -> Position:
         after, is_long = trial.findings, trial.step.predicted > _LONG * abs(point.value)

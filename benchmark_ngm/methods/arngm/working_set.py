@@ -8,7 +8,7 @@ from numpy.random import Generator
 from benchmark_ngm.backends import Floats, Indices
 from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.backends.numpy_proximal import Columns, OnColumns
-from benchmark_ngm.costs import MAX_ORDER
+from benchmark_ngm.costs import MAX_ORDER, Shape
 from benchmark_ngm.problem import Point, Problem
 from benchmark_ngm.sampling import draw_stratified
 
@@ -16,8 +16,10 @@ _NEWCOMERS, _GROWTH = 100, 2  # A step may add so many weights, or so many for e
 _TALL = 4  # Dense rows for each coordinate, from which a matrix is quicker than the columns.
 _PRODUCTS = 10  # What a matrix of all the coordinates may cost.
 _SAMPLE, _LEAST_SAMPLE = 64, 4000  # Rows of the first matrix: for each column, and in all.
+_COLUMN_ENTRY, _MATRIX_ENTRY = 1.5, 0.15  # Rough nanoseconds in a sweep.
+_FEW = 32  # Columns. A matrix of so few takes them all.
 _NEAR = 0.5  # Of the ℓ1 weight. A column with such a slope is held before it is needed.
-_SPARE = 4  # The columns held, over those that are needed.
+_SPARE = 3  # Sparse columns that are copied beside each one that is needed.
 
 
 def working_set(point: Point) -> Indices:
@@ -51,13 +53,15 @@ class Fishers:
         whole = problem.model.costs(min(rows, self._rows)).primal
         self._is_narrow = whole <= _PRODUCTS * costs.product and width <= rows
         self._matrix: Floats | None = None
+        self._matrix_up_to = 0  # Coordinates.
         self._held = np.empty(0, np.int64)
         self._slots = np.full(width, -1)  # Each column's place among those held.
         self._columns: Columns | None = None
 
     def suit_matrix(self, problem: Problem, size: int) -> bool:
         is_tall = self._outputs == 1 and size <= min(problem.n_samples / _TALL, MAX_ORDER)
-        return self._is_narrow or (is_tall and not problem.backend.is_sparse)
+        is_tall = is_tall and not problem.backend.is_sparse
+        return self._is_narrow or is_tall or size <= self._matrix_up_to
 
     def renew(self, enlarges: bool) -> None:
         """The next matrix is formed anew, and with `enlarges` from more rows."""
@@ -68,7 +72,8 @@ class Fishers:
         outputs, rows = self._outputs, point.batch.size
         columns = places // outputs
         if self._matrix is None or (self._slots[columns] < 0).any():
-            self._hold(point, columns)
+            takes_all = outputs > 1 or len(self._slots) <= _FEW
+            self._hold(point, np.arange(len(self._slots)) if takes_all else columns, 0.25)
             self._columns = None
             sample = draw_stratified(rng, rows, self._rows) if 2 * self._rows < rows else None
             curvature = point.curvature(fisher, rng, sample)
@@ -86,31 +91,38 @@ class Fishers:
         if self._columns is None or (self._slots[columns] < 0).any():
             assert isinstance(backend := problem.backend, NumpyBackend)
             self._columns = self._matrix = None  # Their memory is freed first.
-            self._hold(point, columns)
+            self._hold(point, columns, _SPARE if backend.is_sparse else 1)
             problem.charge(2 * problem.n_samples)
             self._columns = backend.take(None, problem.form.fit_intercept).columns(self._held)
         blocks = point.curvature(fisher, rng).blocks
         return OnColumns(self._columns, self._slots[columns], outputs, blocks)
 
-    @staticmethod
-    def rows_read(problem: Problem, fisher: OnColumns) -> int:
-        """So many whole rows hold as many entries as one sweep reads."""
-        starts, slots = fisher.columns.starts, fisher.slots
-        entries = int((starts[slots + 1] - starts[slots]).sum()) / problem.form.outputs
-        return math.ceil(entries / max(problem.model.shape.entries, 1))  # type: ignore[attr-defined]
-
-    def _hold(self, point: Point, needed: Indices) -> None:
-        """These columns, and those that are likely to be needed next."""
-        self._slots[self._held] = -1
-        if self._is_narrow:
-            self._held = np.arange(len(self._slots))
+    def spend(self, problem: Problem, fisher: OnColumns, passes: int) -> None:
+        """Charge for passes over the columns, and turn to a matrix if that would be quicker."""
+        starts, slots, rows = fisher.columns.starts, fisher.slots, problem.n_samples
+        entries, size = int((starts[slots + 1] - starts[slots]).sum()), len(slots)
+        whole = (problem.backend.nnz + rows) * self._outputs
+        problem.charge(math.ceil(passes * rows * entries / whole))
+        saving = passes * (
+            _COLUMN_ENTRY * min(self._outputs, 2) * entries - _MATRIX_ENTRY * size**2
+        )
+        if self._outputs == 1:
+            held = Shape(rows, len(self._held), starts[-1] / rows, problem.backend.is_sparse)
+            price = rows * held.costs(rows).gram_row + problem.model.costs(rows).product
         else:
+            price = problem.model.costs(rows).primal
+        if saving > price:
+            self._matrix_up_to, self._rows = min(2 * size, MAX_ORDER), rows
+
+    def _hold(self, point: Point, needed: Indices, spare: float) -> None:
+        """These columns, and up to `spare` times as many that are likely to be needed next."""
+        self._slots[self._held] = -1
+        if len(needed) < len(self._slots) or self._outputs > 1:
             slopes, l1 = abs(point.grad), point.batch.problem.regulariser.l1
             near = np.flatnonzero(slopes > _NEAR * l1)
-            # A matrix costs the square of its columns.
-            room = len(needed) * (_SPARE if point.batch.problem.backend.is_sparse else 1) + 1
-            if len(near) > room:
+            if len(near) > (room := int((1 + spare) * len(needed))):
                 near = near[np.argpartition(slopes[near], -room)[-room:]]
-            self._slots[near // self._outputs] = self._slots[needed] = 0
-            self._held = np.flatnonzero(self._slots == 0)
+            self._slots[near // self._outputs] = 0
+        self._slots[needed] = 0
+        self._held = np.flatnonzero(self._slots == 0)
         self._slots[self._held] = np.arange(len(self._held))
