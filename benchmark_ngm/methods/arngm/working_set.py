@@ -10,6 +10,7 @@ from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.backends.numpy_proximal import Columns, OnColumns
 from benchmark_ngm.costs import MAX_ORDER, Shape
 from benchmark_ngm.problem import Point, Problem
+from benchmark_ngm.problem.curvature import Curvature
 from benchmark_ngm.sampling import draw_stratified
 
 _NEWCOMERS, _GROWTH = 100, 2  # A step may add so many weights, or so many for each that it has.
@@ -18,6 +19,7 @@ _PRODUCTS = 10  # What a matrix of all the coordinates may cost.
 _SAMPLE, _LEAST_SAMPLE = 64, 4000  # Rows of the first matrix: for each column, and in all.
 _COLUMN_ENTRY, _MATRIX_ENTRY = 1.5, 0.15  # Rough nanoseconds in a sweep.
 _FEW = 32  # Columns. A matrix of so few takes them all.
+_FADING = 0.25  # What is left of a row's added curvature after it has been used.
 _NEAR = 0.5  # Of the ℓ1 weight. A column with such a slope is held before it is needed.
 _SPARE = 3  # Sparse columns that are copied beside each one that is needed.
 
@@ -52,7 +54,10 @@ class Fishers:
         self._rows = max(_LEAST_SAMPLE, _SAMPLE * width)
         whole = problem.model.costs(min(rows, self._rows)).primal
         self._is_narrow = whole <= _PRODUCTS * costs.product and width <= rows
+        if problem.backend.is_sparse and width > _FEW and _TALL * self._rows > rows:
+            self._is_narrow = False  # A sample would save little, and miss the rare columns.
         self._matrix: Floats | None = None
+        self._stiffness: Floats | None = None
         self._matrix_up_to = 0  # Coordinates.
         self._held = np.empty(0, np.int64)
         self._slots = np.full(width, -1)  # Each column's place among those held.
@@ -68,6 +73,37 @@ class Fishers:
         self._matrix = None
         self._rows = min(self._rows * (4 if enlarges else 1), 2**62)
 
+    def stiffen(self, point: Point, moved: Floats) -> None:
+        """A step overshot. A row in the loss's flat tail has no curvature to warn of that.
+
+        So for a while each row's Q gains what its secant along that step had beyond twice Q.
+        """
+        rows, fit = point.batch.size, point.fit
+        change = (
+            point.batch.labels.measure(point.outputs + moved).residuals - fit.residuals
+        ) / rows
+        missed, moved = (
+            (change - 2 * fit.blocks.apply(moved)).reshape(rows, -1),
+            moved.reshape(rows, -1),
+        )
+        secants = np.vecdot(missed, moved) / (np.vecdot(moved, moved) + 1e-300)
+        earlier = 0.0 if self._stiffness is None else self._stiffness
+        self._stiffness = np.maximum(np.nan_to_num(secants, posinf=0.0), earlier)
+        self.renew(enlarges=True)
+
+    def _curvature(
+        self, point: Point, fisher: str, rng: Generator, sample: Indices | None
+    ) -> Curvature:
+        curvature, stiffness = point.curvature(fisher, rng, sample), self._stiffness
+        if stiffness is not None:
+            own = (
+                stiffness if sample is None else stiffness[sample] * (len(stiffness) / len(sample))
+            )
+            diagonal = curvature.blocks.diagonal + (own if self._outputs == 1 else own[:, None])
+            curvature.blocks = curvature.blocks._replace(diagonal=diagonal)
+            stiffness *= _FADING
+        return curvature
+
     def matrix(self, point: Point, places: Indices, fisher: str, rng: Generator) -> Floats:
         outputs, rows = self._outputs, point.batch.size
         columns = places // outputs
@@ -76,7 +112,7 @@ class Fishers:
             self._hold(point, np.arange(len(self._slots)) if takes_all else columns, 0.25)
             self._columns = None
             sample = draw_stratified(rng, rows, self._rows) if 2 * self._rows < rows else None
-            curvature = point.curvature(fisher, rng, sample)
+            curvature = self._curvature(point, fisher, rng, sample)
             if len(self._held) == len(self._slots):
                 self._matrix = curvature.gram()
             else:
@@ -94,7 +130,7 @@ class Fishers:
             self._hold(point, columns, _SPARE if backend.is_sparse else 1)
             problem.charge(2 * problem.n_samples)
             self._columns = backend.take(None, problem.form.fit_intercept).columns(self._held)
-        blocks = point.curvature(fisher, rng).blocks
+        blocks = self._curvature(point, fisher, rng, None).blocks
         return OnColumns(self._columns, self._slots[columns], outputs, blocks)
 
     def spend(self, problem: Problem, fisher: OnColumns, passes: int) -> None:

@@ -1,0 +1,97 @@
+"""Paths, warm starts and cross-validation, on synthetic data."""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.utils.estimator_checks import check_estimator
+
+from benchmark_ngm import LogisticRegressionCV, minimize, path
+
+
+def drawn(rows, columns, density=1.0, classes=2):
+    rng = np.random.default_rng(rows)
+    X = sparse.random_array((rows, columns), density=density, rng=rng, format="csr")
+    X = X.toarray() - 0.5 if density == 1 else X
+    z = X @ rng.normal(size=(columns, classes))
+    return X, ((z - z.mean(0)) / z.std() + 0.5 * rng.gumbel(size=z.shape)).argmax(1)
+
+
+SHAPES = {"tall": (30_000, 10), "wide": (40, 900), "text": (600, 9000, 0.003)}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("penalty", ["l2", "l1", "elastic_net"])
+def test_a_path_gives_each_nus_own_optimum_in_the_order_asked(shape, penalty):
+    (X, y), nus = drawn(*SHAPES[shape]), [8e-4, 2e-3, 6e-4, 1e-3]
+    given = {"penalty": penalty, "fit_intercept": True}
+    for nu, fit in zip(nus, path(X, y, nus=nus, **given), strict=True):
+        assert (fit.nu, fit.stop_reason) == (nu, "converged")
+        assert fit.gap < 1e-5
+        assert fit.value == pytest.approx(minimize(X, y, nu=nu, **given).value, abs=1e-10)
+
+
+@pytest.mark.parametrize(("loss", "classes"), [("logistic", 2), ("softmax", 3), ("squared", 3)])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_the_default_grid_starts_at_the_least_nu_that_leaves_no_weight(loss, classes, intercept):
+    X, y = drawn(80, 10, 0.5, classes)
+    given = {"loss": loss, "penalty": "elastic_net", "fit_intercept": intercept}
+    given |= {"targets": "classes", "sample_weight": 1 + np.arange(80) % 3}
+    fits, weights = path(X, y, nus=3, **given), slice(10 * (1 if classes == 2 else classes))
+    assert not fits[0].theta[weights].any()
+    assert minimize(X, y, nu=0.999 * fits[0].nu, **given).theta[weights].any()
+    assert fits[2].nu == pytest.approx(fits[0].nu / 100)
+
+
+@pytest.mark.parametrize("nus", [[], [0.1, -1], 0, 0.1, [[0.1]], [np.nan]], ids=str)
+def test_a_bad_grid_is_refused(nus):
+    with pytest.raises(ValueError, match="nus"):
+        path(*drawn(20, 3), nus=nus)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("factor", [1.2, 10])
+def test_a_warm_start_reads_about_as_little_as_a_cold_one(shape, factor):
+    (X, y), given = drawn(*SHAPES[shape]), {"fit_intercept": True, "tol": 1e-7}
+    start = minimize(X, y, nu=1e-3 * factor, **given).theta
+    cold, warm = (minimize(X, y, nu=1e-3, start=each, **given) for each in (None, start))
+    assert warm.value == pytest.approx(cold.value, abs=1e-10)
+    assert warm.history[-1].passes <= cold.history[-1].passes + 1  # Moving the start takes one.
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"use_legacy_attributes": True, "class_weight": "balanced", "solver": "newton-cholesky"},
+        {"use_legacy_attributes": True, "l1_ratios": [0.5, 1], "solver": "saga"},
+        {"use_legacy_attributes": False, "refit": False, "scoring": "neg_log_loss"},
+    ],
+    ids=str,
+)
+def test_cross_validation_has_scikit_learns_attributes(classes, settings):
+    if "use_legacy_attributes" not in linear_model.LogisticRegressionCV().get_params():
+        pytest.skip("needs scikit-learn 1.8")
+    X, y = drawn(90, 4, classes=classes)
+    given = {"Cs": [0.5, 2, 8], "cv": 3, "tol": 1e-10, "max_iter": 5000, **settings}
+    ours = LogisticRegressionCV(**given).fit(X, y, sample_weight=1 + np.arange(90) % 2)
+    with warnings.catch_warnings(action="ignore"):
+        theirs = linear_model.LogisticRegressionCV(random_state=0, **given)
+        theirs.fit(X, y, sample_weight=1 + np.arange(90) % 2)
+    assert np.array_equal(ours.l1_ratio_, theirs.l1_ratio_)
+    assert ours.n_iter_.shape == theirs.n_iter_.shape
+    for name in ("C_", "Cs_", "coef_", "intercept_", "scores_", "coefs_paths_"):
+        found, wanted = getattr(ours, name), getattr(theirs, name)
+        if isinstance(wanted, dict):
+            assert found.keys() == wanted.keys()
+            found, wanted = list(found.values()), list(wanted.values())
+        assert np.shape(found) == np.shape(wanted)
+        np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=name)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_cross_validation_passes_scikit_learns_checks():
+    check_estimator(LogisticRegressionCV(Cs=3, cv=3, tol=1e-10))
