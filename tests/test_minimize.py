@@ -75,7 +75,7 @@ def test_bad_input_is_refused_by_its_cause(given, cause):
         minimize(**{"X": X, "y": Y} | given)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/sparsity.md"])
 def test_the_examples_run(page, capsys):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):

@@ -1,5 +1,6 @@
 """Penalties with an ℓ1 term, and pseudo-Huber near its kink. The data is synthetic unless named."""
 
+import runpy
 from itertools import product
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer
+from support import ROOT, run_quietly
 
 from benchmark_ngm import LogisticRegression, Loss, minimize
 from benchmark_ngm.backends.blocks import Blocks
@@ -15,7 +17,9 @@ from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.backends.numpy_loops import Steps
 from benchmark_ngm.backends.numpy_proximal import Lasso, OnColumns
-from benchmark_ngm.problem import Problem
+from benchmark_ngm.problem import Form, Problem
+from benchmark_ngm.problem.losses import LOSSES
+from benchmark_ngm.problem.penalties import elastic_net
 
 L1 = {"penalty": "l1", "fit_intercept": True}
 
@@ -87,14 +91,40 @@ def test_the_optimum_is_liblinears(shape):
     assert ((ours.coef_[0] == 0) == (theirs[:-1] == 0)).all()
 
 
-@pytest.mark.slow
-def test_the_optimum_is_skglms():
-    skglm = pytest.importorskip("skglm")
+@pytest.mark.parametrize(
+    ("library", "settings", "losses", "ratios", "budget"),
+    [
+        ("scikit_learn", {"solver": "saga"}, ("logistic", "squared"), (1, 0.5), 2000),
+        ("liblinear", {"solver": "primal"}, ("logistic",), (1,), 1e-10),
+        ("cyanure", {"solver": "qning-ista"}, ("logistic", "squared"), (1, 0.5), 200),
+        ("glum", {}, ("logistic", "squared"), (1, 0.5, 0), 50),
+        pytest.param("skglm", {}, ("logistic",), (1, 0.5, 0), 50, marks=pytest.mark.slow),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_peers_plugin_finds_the_same_optimum(library, settings, losses, ratios, budget):
+    pytest.importorskip(library.replace("scikit_learn", "sklearn"))
+    plugin = runpy.run_path(str(ROOT / "solvers" / f"{library}.py"))["Solver"]
     X, y = drawn(2)
-    solver, penalty = skglm.solvers.ProxNewton(tol=1e-10), skglm.penalties.L1_plus_L2(0.03, 0.7)
-    theirs = solver.solve(np.asfortranarray(X), y, skglm.datafits.Logistic(), penalty)[0]
-    ours = minimize(X, y, penalty="elastic_net", l1_ratio=0.7, nu=0.03, fit_intercept=True)
-    np.testing.assert_allclose(ours.theta, theirs, atol=1e-6)
+    for loss, ratio in product(losses, ratios):
+        solver = plugin.get_instance(**settings)
+        solver.form = Form(LOSSES[loss](), elastic_net(ratio), True)
+        solver.X, solver.y, solver.nu, solver.seed = X, y, 0.03, 0
+        assert not (solver.unsupported(solver.form) or solver.unsuited(X))
+        solver.prepare()
+        given = {"loss": loss, "penalty": "elastic_net", "l1_ratio": ratio, "fit_intercept": True}
+        ours = minimize(X, y, nu=0.03, **given)
+        np.testing.assert_allclose(solver.fit(budget), ours.theta, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_run_brackets_the_optimum_counts_the_weights_and_skips_other_solvers():
+    objective, solvers = "*[penalty=l1,fit_intercept=True]", ["ARNGM-NumPy", "SGD", "L-BFGS"]
+    results = run_quietly(ROOT, "Bundled[dataset=digits]", objective, solvers)
+    last = results.iloc[-1]
+    assert {name.partition("[")[0] for name in results.solver_name} == {"ARNGM-NumPy"}
+    assert last.optimum_low <= last.objective_value + 1e-15 < last.optimum_low + 1e-11
+    assert 0 == results.objective_nonzeros.iloc[0] < last.objective_nonzeros < 64
 
 
 @pytest.mark.parametrize("method", ["saga", "svrg"])

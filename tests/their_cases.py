@@ -16,15 +16,6 @@ sklearn.linear_model.LogisticRegression = LogisticRegression
 
 #: For each reason, the cases that cannot pass. A slash stands for the bracket before parameters.
 DIFFERENT = {
-    "it needs an L1 penalty": """
-        sample_and_class_weight_equivalence_liblinear/* logreg_l1/*
-        logistic_regression_cv_refit/*-1 saga_vs_liblinear/*-1 elastic_net_coeffs/*
-        elastic_net_l1_l2_equivalence/*-l1-* elastic_net_vs_l1_l2/* elastic_net_versus_sgd/*
-        LogisticRegression_elastic_net_objective/* LogisticRegressionCV_GridSearchCV_elastic_net/*
-        l1_ratio_non_elasticnet logisticregression_liblinear_sample_weight/*-params0
-        scores_attribute_layout_elasticnet liblinear_not_stuck/*
-        lr_penalty_l1ratio_incompatible/l1-*
-    """,
     "it expects the wording of their message, where we have our own": """
         nan max_iter/* penalty_none/* lr_penalty_l1ratio_incompatible/l2-*
     """,

@@ -22,9 +22,6 @@ from benchmark_ngm.problem import Point, Problem
 _ROUGH, _FINE, _EXACT, _SMALL = (0.15, 20), (0.05, 100), (1e-3, 500), 64
 _SHORT, _TRIALS = 0.5, 12  # A step is halved until it gains this share of what it promises.
 _LONG = 1e-3  # A step that lowers h by this share changes F too much for it to be kept.
-# A logistic loss flattens as the fit improves, so while steps gain this share of h they fall short.
-# A longer step would cross the zeros, so the model's curvature is lowered, by up to this factor.
-_FAR, _BOLDEST = 0.05, 1.5
 _FAST = 0.3  # A step is fast if it leaves less than this share of the subgradient.
 _POOR = 0.8  # A lower ρ shows that the step overshot, most often along columns that F missed.
 
@@ -40,8 +37,6 @@ class Proximal(Stepper[Point]):
         self._backend = problem.backend
         self._fishers = problem.backend.keep("fishers", lambda: Fishers(problem))
         self._accuracy = _ROUGH if problem.starts_at_zero else _FINE
-        self._was_halved = False
-        self._boldness = 1.0  # F is divided by this.
 
     def start(self) -> Position:
         return Position(self.problem.batch().evaluate(self.problem.start()), True)
@@ -62,11 +57,11 @@ class Proximal(Stepper[Point]):
         is_weight, old = places < regulariser.penalised, point.theta[places]
         g, l1 = point.grad[places], regulariser.l1 * is_weight
         shift = (problem.nu - regulariser.l1) * is_weight + damping
-        terms = np.array((g, shift, l1)) / (scale := (1 + damping) / self._boldness)
+        terms = np.array((g, shift, l1)) / (1 + damping)
         model, new = Lasso(fisher, terms, problem.form.fit_intercept and outputs == 1), old.copy()
         accuracy = _EXACT if on_matrix and len(places) <= _SMALL else self._accuracy
         solved = self._backend.lasso(model, *accuracy, new)
-        if not math.isfinite(predicted := scale * solved.decrease):
+        if not math.isfinite(predicted := (1 + damping) * solved.decrease):
             raise FloatingPointError("the gradient or the curvature is not finite")
 
         theta, d, after = point.theta.copy(), new - old, None
@@ -83,7 +78,6 @@ class Proximal(Stepper[Point]):
             moved = moved if after is None else after.outputs - point.outputs
             t, decrease = self._backtrack(point, old[is_weight], d[is_weight], moved, predicted)
             if t < 1:
-                self._was_halved = True
                 fishers.stiffen(point, moved)
                 d, predicted = t * d, t * predicted  # The model is convex, so it promises as much.
                 theta[places] = old + d
@@ -112,10 +106,6 @@ class Proximal(Stepper[Point]):
     def commit(self, point: Point, trial: Trial[Point]) -> Position:
         after, is_long = trial.findings, trial.step.predicted > _LONG * abs(point.value)
         self._accuracy = _ROUGH if is_long else _FINE
-        # A step met 2 − ρ times the model's curvature.
-        is_far = trial.step.predicted > _FAR * abs(point.value) and not self._was_halved
-        boldness = self._boldness / max(2 - trial.ratio, 0.5) if is_far else 1.0
-        self._boldness = min(max(boldness, 1.0), _BOLDEST)
         is_slow = not (is_long or after.grad_norm < _FAST * point.grad_norm)
         if (is_poor := is_slow or trial.ratio < _POOR) or is_long:
             self._fishers.renew(enlarges=is_poor)
