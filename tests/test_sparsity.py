@@ -110,7 +110,7 @@ def test_a_peers_plugin_finds_the_same_optimum(library, settings, losses, ratios
         solver = plugin.get_instance(**settings)
         solver.form = Form(LOSSES[loss](), elastic_net(ratio), True)
         solver.X, solver.y, solver.nu, solver.seed = X, y, 0.03, 0
-        assert not (solver.unsupported(solver.form) or solver.unsuited(X))
+        assert solver.unsupported(solver.form) is solver.unsuited(X) is None
         solver.prepare()
         given = {"loss": loss, "penalty": "elastic_net", "l1_ratio": ratio, "fit_intercept": True}
         ours = minimize(X, y, nu=0.03, **given)

@@ -4,7 +4,7 @@ from benchmark_ngm.backends import Floats, Indices
 from benchmark_ngm.backends.numpy import NumpyBackend, NumpyRows
 from benchmark_ngm.backends.numpy_loops import Steps, Table
 from benchmark_ngm.problem import Problem
-from benchmark_ngm.problem.penalties import L2, PseudoHuber
+from benchmark_ngm.problem.penalties import L2, ElasticNet, PseudoHuber
 
 
 class RowLoops:

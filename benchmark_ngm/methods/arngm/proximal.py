@@ -90,7 +90,7 @@ class Proximal(Stepper[Point]):
     ) -> tuple[float, float]:
         """A length t <= 1, and h's decrease there. With Xd at hand, that reads no data.
 
-        A few rows in the loss's flat tail may spoil a step. More damping would hold back all others.
+        A few rows in the loss's flat tail may spoil a step. More damping would hold all back.
         """
         problem, t, targets = self.problem, 1.0, point.batch.labels.packed
         for _ in range(_TRIALS):
