@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer
-from support import ROOT, run_quietly
+from support import ROOT
 
 from benchmark_ngm import LogisticRegression, Loss, minimize
 from benchmark_ngm.backends.blocks import Blocks
@@ -17,6 +17,7 @@ from benchmark_ngm.backends.cpu import cpu_backend
 from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.backends.numpy_loops import Steps
 from benchmark_ngm.backends.numpy_proximal import Lasso, OnColumns
+from benchmark_ngm.plugin.driving import run_quietly
 from benchmark_ngm.problem import Form, Problem
 from benchmark_ngm.problem.losses import LOSSES
 from benchmark_ngm.problem.penalties import elastic_net

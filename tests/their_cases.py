@@ -17,7 +17,7 @@ sklearn.linear_model.LogisticRegression = LogisticRegression
 #: For each reason, the cases that cannot pass. A slash stands for the bracket before parameters.
 DIFFERENT = {
     "it expects the wording of their message, where we have our own": """
-        nan max_iter/* penalty_none/* lr_penalty_l1ratio_incompatible/l2-*
+        nan max_iter/* penalty_none/* lr_penalty_l1ratio_incompatible/* l1_ratio_non_elasticnet
     """,
     "it expects their notice of a deprecation": """
         penalty_deprecated/* l1_ratio_None_deprecated logisticregression_warns_with_n_jobs
@@ -30,7 +30,7 @@ DIFFERENT = {
     "it depends on the iterates or the private functions of their solvers": """
         liblinear_dual_random_state/* logistic_cv/* logistic_cv_multinomial_score/*
         warm_start_newton_solver/* newton_cholesky_fallback_to_lbfgs
-        logistic_regression_callback_support/0
+        logistic_regression_callback_support/0 scores_attribute_layout_elasticnet
     """,
     "it needs the array API, and scikit-learn skips it by default": "*array_api*",
 }

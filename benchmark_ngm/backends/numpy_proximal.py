@@ -149,7 +149,7 @@ class _Descent:
         """While no weight changes its sign, the model is a quadratic, which CG minimises."""
         face = np.flatnonzero(((self.w != 0) | (self.l1 == 0))[: self.n])
         w, l1, diagonal = self.w[face], self.l1[face], self.diagonal[face]
-        b = -np.array([self.slope(j) for j in face]) - l1 * np.sign(w)
+        b = -np.array([self.slope(j) for j in face.tolist()]) - l1 * np.sign(w)
         x, p, r, previous = 0 * b, 0 * b, b, math.inf
         for _ in range(limit):
             if not (norm := r @ (r / diagonal)) > target / 2:
@@ -164,7 +164,7 @@ class _Descent:
         for t in np.maximum(_LENGTHS, first):
             step = np.where(t >= (1 - 1e-12) * stops, -w, t * x)
             if (gain := step @ (b - self.multiply(face, step) / 2)) > 0:
-                for j, weight in zip(face, w + step, strict=True):
+                for j, weight in zip(face.tolist(), w + step, strict=True):
                     self.set(j, weight)
                 self.decrease += gain
             if gain > 0 or t == first:
