@@ -153,6 +153,6 @@ def test_draws_become_distinct_as_in_numpy(instructions):
 
 
 def test_the_loops_refuse_a_penalty_that_they_do_not_know():
-    penalty = type("New", (), {"mu": 1.0, "is_ridge": False})()
+    penalty = type("New", (), {"mu": 1.0, "is_ridge": False, "l1": 0.0})()
     with pytest.raises(TypeError, match="do not know the penalty"):
         RowLoops(Problem(oracle(np.eye(2)), 0.1, Form(penalty=penalty)), 1)

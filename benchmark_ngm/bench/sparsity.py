@@ -38,7 +38,12 @@ _L1: dict[str, Any] = {"penalty": "l1", "fit_intercept": True}
 Thetas = Sequence[Any]
 
 
-def timed(solve: Callable[[float], Any], is_reached: Callable[[Any], bool], limit: float) -> float:
+def timed(
+    solve: Callable[[float], Any],
+    is_reached: Callable[[Any], bool],
+    limit: float,
+    loosest: float = 1.0,
+) -> float:
     """Infinite if a call that misses the accuracy already takes `limit` seconds."""
 
     def once(tol: float) -> tuple[Any, float]:
@@ -46,7 +51,7 @@ def timed(solve: Callable[[float], Any], is_reached: Callable[[Any], bool], limi
         with warnings.catch_warnings(action="ignore"):
             return solve(tol), time.perf_counter() - start
 
-    for tol in _TOLERANCES:
+    for tol in (tol for tol in _TOLERANCES if tol <= loosest):
         found, seconds = once(tol)
         if is_reached(found):
             repeats = min(9, int(_REPEATED / seconds))
@@ -155,11 +160,14 @@ def cross_validate(label: str, X: Any, y: Any, patience: float) -> float:
 
 
 def softmax(label: str, X: Any, y: Any, nu: float, patience: float) -> float:
-    """saga gets twice the epochs each time, until it is there or has taken too long."""
+    """saga gets more epochs each time, until it is there or has taken too long."""
     fit = minimize(X, y, nu=nu, loss="softmax", tol=1e-11, **_L1)
     form = Form(Softmax(), ElasticNet(), True, outputs=len(np.unique(y)))
     is_reached = _checker(X, y, [fit], form)
-    ours, epochs = timed(partial(_ours, X, y, [nu]), is_reached, math.inf), 1
+    # The reference solve shows which tolerances are not worth trying.
+    near = next(each for each in fit.history if each.value - fit.value <= ACCURACY)
+    ours = timed(partial(_ours, X, y, [nu]), is_reached, math.inf, 4 * near.grad_norm)
+    epochs = 1
     while True:
         start, settings = time.perf_counter(), {"l1_ratio": 1, "solver": "saga", "tol": 0.0}
         with warnings.catch_warnings(action="ignore"):
@@ -169,7 +177,7 @@ def softmax(label: str, X: Any, y: Any, nu: float, patience: float) -> float:
         is_there = is_reached([np.vstack((saga.coef_.T, saga.intercept_)).ravel()])
         if is_there or seconds > patience * ours:
             break
-        epochs *= 2
+        epochs = min(8 * epochs, math.ceil(1.2 * epochs * patience * ours / seconds))
     outcome = f"saga, {'there' if is_there else 'not there'} after {epochs} epochs"
     print_row(
         f"{label}, gap {fit.gap:.0e}", ms(ours), outcome, ms(seconds), f"{seconds / ours:.1f}×"

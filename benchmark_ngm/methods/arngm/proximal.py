@@ -14,7 +14,7 @@ from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.backends.numpy_proximal import Lasso, OnColumns
 from benchmark_ngm.methods.arngm.model import Options, Step, is_round_off
 from benchmark_ngm.methods.arngm.stepper import Position, Stepper, Trial
-from benchmark_ngm.methods.arngm.working_set import Fishers, working_set
+from benchmark_ngm.methods.arngm.working_set import FEW, Fishers, working_set
 from benchmark_ngm.problem import Point, Problem
 
 # The accuracy of the model's minimiser, and the most passes: while steps are long, once they are
@@ -36,13 +36,25 @@ class Proximal(Stepper[Point]):
         assert isinstance(problem.backend, NumpyBackend)
         self._backend = problem.backend
         self._fishers = problem.backend.keep("fishers", lambda: Fishers(problem))
+        # Choosing among a few coordinates would take longer than visiting them all.
+        is_tiny = problem.n_parameters <= FEW and self._fishers.suit_matrix(problem, FEW)
+        self._all = np.arange(problem.n_parameters * is_tiny)
         self._accuracy = _ROUGH if problem.starts_at_zero else _FINE
 
     def start(self) -> Position:
-        return Position(self.problem.batch().evaluate(self.problem.start()), True)
+        problem, theta = self.problem, self.problem.start()
+        classifies = problem.labels.kind in ("logistic", "softmax")
+        if classifies and problem.starts_at_zero and problem.form.fit_intercept:
+            # Otherwise, with unequal classes, every frequent column would join the working set.
+            theta[problem.model.penalised :] = _best_intercepts(problem)
+        return Position(problem.batch().evaluate(theta, gram=self._fuses()), True)
+
+    def _fuses(self) -> bool:
+        return self.options.fisher == "exact" and self._fishers.is_whole(self.problem)
 
     def propose(self, point: Point, damping: float) -> Trial[Point]:
-        problem, fishers, places = self.problem, self._fishers, working_set(point)
+        problem, fishers, places = self.problem, self._fishers, self._all
+        places = places if len(places) else working_set(point)
         if not len(places):  # θ = 0 is the optimum.
             return Trial(Step(point.theta, 0.0, 0.0), -1.0, point)
         outputs, regulariser = problem.form.outputs, problem.regulariser
@@ -70,7 +82,8 @@ class Proximal(Stepper[Point]):
             fishers.spend(problem, fisher, solved.passes)
             moved = solved.moved
         else:
-            after = point.batch.evaluate(theta)
+            is_long = predicted > _LONG * abs(point.value)
+            after = point.batch.evaluate(theta, gram=is_long and self._fuses())
         if is_round_off(predicted, point):  # h cannot show the decrease, but its slopes do.
             after = after or point.batch.evaluate_from(theta, point.outputs + moved)
             decrease = -(g + after.grad[places]) @ d / 2 - l1 @ (abs(new) - abs(old))
@@ -114,3 +127,11 @@ class Proximal(Stepper[Point]):
     def drop(self, point: Point, trial: Trial[Point]) -> Position:
         self._fishers.renew(enlarges=True)
         return Position(point, False)
+
+
+def _best_intercepts(problem: Problem) -> Floats:
+    """While there is no weight, they are the logarithms of the classes' shares."""
+    y, outputs = problem.backend.y, problem.form.outputs
+    totals = np.bincount(np.maximum(y, 0).astype(np.intp), problem.labels.weights, max(outputs, 2))
+    logs = np.log(totals) if totals.all() else np.zeros(len(totals))
+    return logs[1:] - logs[0] if outputs == 1 else logs - logs.mean()

@@ -18,7 +18,7 @@ _TALL = 4  # Dense rows for each coordinate, from which a matrix is quicker than
 _PRODUCTS = 10  # What a matrix of all the coordinates may cost.
 _SAMPLE, _LEAST_SAMPLE = 64, 4000  # Rows of the first matrix: for each column, and in all.
 _COLUMN_ENTRY, _MATRIX_ENTRY = 1.5, 0.15  # Rough nanoseconds in a sweep.
-_FEW = 32  # Columns. A matrix of so few takes them all.
+FEW = 32  # Columns. A matrix of so few takes them all.
 _FADING = 0.25  # What is left of a row's added curvature after it has been used.
 _NEAR = 0.5  # Of the ℓ1 weight. A column with such a slope is held before it is needed.
 _SPARE = 3  # Sparse columns that are copied beside each one that is needed.
@@ -54,7 +54,7 @@ class Fishers:
         self._rows = max(_LEAST_SAMPLE, _SAMPLE * width)
         whole = problem.model.costs(min(rows, self._rows)).primal
         self._is_narrow = whole <= _PRODUCTS * costs.product and width <= rows
-        if problem.backend.is_sparse and width > _FEW and _TALL * self._rows > rows:
+        if problem.backend.is_sparse and width > FEW and _TALL * self._rows > rows:
             self._is_narrow = False  # A sample would save little, and miss the rare columns.
         self._matrix: Floats | None = None
         self._stiffness: Floats | None = None
@@ -67,6 +67,11 @@ class Fishers:
         is_tall = self._outputs == 1 and size <= min(problem.n_samples / _TALL, MAX_ORDER)
         is_tall = is_tall and not problem.backend.is_sparse
         return self._is_narrow or is_tall or size <= self._matrix_up_to
+
+    def is_whole(self, problem: Problem) -> bool:
+        """Whether the matrix is plain F on all rows and columns, which an evaluation can give."""
+        is_small = self._is_narrow and problem.n_parameters <= FEW and self._outputs == 1
+        return is_small and 2 * self._rows >= problem.n_samples and self._stiffness is None
 
     def renew(self, enlarges: bool) -> None:
         """The next matrix is formed anew, and with `enlarges` from more rows."""
@@ -106,9 +111,13 @@ class Fishers:
 
     def matrix(self, point: Point, places: Indices, fisher: str, rng: Generator) -> Floats:
         outputs, rows = self._outputs, point.batch.size
+        if point.gram is not None and len(places) == len(point.gram):
+            self._matrix, self._held, self._slots = point.gram, places, places.copy()
+        if self._matrix is not None and len(self._matrix) == len(places) == len(point.theta):
+            return self._matrix
         columns = places // outputs
         if self._matrix is None or (self._slots[columns] < 0).any():
-            takes_all = outputs > 1 or len(self._slots) <= _FEW
+            takes_all = outputs > 1 or len(self._slots) <= FEW
             self._hold(point, np.arange(len(self._slots)) if takes_all else columns, 0.25)
             self._columns = None
             sample = draw_stratified(rng, rows, self._rows) if 2 * self._rows < rows else None
