@@ -32,7 +32,7 @@ class _Data(NamedTuple):
     X: Any
     labels: NDArray[Any]
     y: Floats
-    weights: Floats | None
+    weights: Any
 
     def rows(self, rows: Indices) -> "_Data":
         weights = None if self.weights is None else self.weights[rows]
@@ -45,6 +45,12 @@ class LogisticRegressionCV(_Base):
     The parameters and attributes are scikit-learn's. `tol`, `max_iter` and `device` are as in our
     LogisticRegression. docs/sparsity.md lists what else differs.
     """
+
+    # Their types depend on `use_legacy_attributes`.
+    C_: Any
+    l1_ratio_: Any
+    coefs_paths_: Any
+    scores_: Any
 
     def __init__(
         self,
@@ -122,9 +128,9 @@ class LogisticRegressionCV(_Base):
             # A tie goes to the first C, as in scikit-learn.
             by_C = np.nan_to_num(scores, nan=-math.inf).transpose(0, 2, 1).reshape(len(folds), -1)
             best = [by_C.sum(axis=0).argmax()] * len(folds) if self.refit else by_C.argmax(axis=1)
-            c, k = np.divmod(best, len(ratios))
-            theta = thetas[np.arange(len(folds)), k, c].mean(axis=0)
-            C, ratio = (Cs[c[0]], ratios[k[0]]) if self.refit else (Cs[c].mean(), ratios[k].mean())
+            c, r = np.divmod(best, len(ratios))
+            theta = thetas[np.arange(len(folds)), r, c].mean(axis=0)
+            C, ratio = (Cs[c[0]], ratios[r[0]]) if self.refit else (Cs[c].mean(), ratios[r].mean())
             if self.refit:
                 self._solve(data, ratio, Cs[c[:1]], theta[None], rng, failures, theta.ravel())
 

@@ -53,7 +53,7 @@ def path(
     budget = Budget(as_number("tol", tol, zero=True), limit("max_epochs", max_epochs))
     form = Form(find_loss(loss), penalty_named(penalty, mu, l1_ratio), bool(fit_intercept))
     check_l1(form, "arngm", chosen, True, device)
-    grid = as_count("nus", nus) if isinstance(nus, Integral) else _given_grid(nus)  # type: ignore[arg-type]
+    grid = as_count("nus", nus) if isinstance(nus, Integral) else _given_grid(nus)
     X = inputs.as_matrix(X)
     form, classes, y = labelled(form, y, X.shape[0], targets, classes)
     weights = inputs.as_weights(sample_weight, len(y))

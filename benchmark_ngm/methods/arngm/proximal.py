@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from benchmark_ngm.backends import Floats
+from benchmark_ngm.backends import Array, Floats
 from benchmark_ngm.backends.numpy import NumpyBackend
 from benchmark_ngm.backends.numpy_proximal import Lasso, OnColumns
 from benchmark_ngm.methods.arngm.model import Options, Step, is_round_off
@@ -80,7 +80,7 @@ class Proximal(Stepper[Point]):
         theta[places] = new
         if isinstance(fisher, OnColumns):
             fishers.spend(problem, fisher, solved.passes)
-            moved = solved.moved
+            moved: Array = solved.moved
         else:
             is_long = predicted > _LONG * abs(point.value)
             after = point.batch.evaluate(theta, gram=is_long and self._fuses())

@@ -16,6 +16,6 @@ def smoothed(problem: Problem) -> Problem:
     return problem.variant(start=problem.start(), form=form)
 
 
-def shrink(weights: Floats, length: float, metric: Floats) -> None:
+def shrink(weights: Floats, length: float, metric: float | Floats) -> None:
     """argmin of length·‖w‖₁ + ½(w − weights)ᵀ diag(metric) (w − weights), in place."""
     weights[:] = soft_threshold(weights, length / metric)
