@@ -83,4 +83,6 @@ $(BIN)/python:
 
 .venv/extras: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[torch,peers,cluster,dev]'
+	@# An oracle of the tests. Its declared dependencies would bring torchvision.
+	$(INSTALL) --no-deps curvlinops-for-pytorch einconv einops linear_operator opt_einsum
 	touch .venv/library $@

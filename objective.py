@@ -17,6 +17,7 @@ class Objective(GeneralObjective):
         "hidden": [0],
         "model": [None],
         "max_seconds": [None],
+        "l1_ratio": [0.5],
     }
     # All from PyPI: conda's NumPy and SciPy would overwrite and break those that benchopt brought.
     requirements = [

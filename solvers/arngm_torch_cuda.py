@@ -26,6 +26,7 @@ class Solver(Arngm):
         "local_below": [None],
         "structure": ["auto"],
     }
+    on_host = False
     test_config = {"device": "cpu"}  # `benchopt test` fails a solver that only ever skips.
     requirements = ["pip::torch>=2.11"]
     needs = ("torch", "pip install '.[torch]'")

@@ -33,6 +33,8 @@ _COLOURS = {
     "Muon": "#33BBEE",
     "SOAP": "#228833",
     "KFAC": "#DDAA33",
+    "glum": "#997700",
+    "skglm": "#661100",
 }
 # Kept for contributed solvers, so that none looks like the baseline it is run beside.
 _OTHER_COLOURS = ("#EE3377", "#44AA99", "#663333", "#997700")

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from benchmark_ngm.methods import Iterate, arngm
 from benchmark_ngm.methods.arngm.structure import beyond_gradients
-from benchmark_ngm.methods.catalogue import METHODS
+from benchmark_ngm.methods.catalogue import METHODS, without_l1
 from benchmark_ngm.plugin import private
 from benchmark_ngm.plugin.optimizer import why_no_module
 from benchmark_ngm.plugin.solver import MethodSolver
@@ -20,6 +20,8 @@ class OwnMethod(MethodSolver):
     #: Its name in `minimize`.
     method: ClassVar[str]
     options: Any
+    takes_l1 = True  # `unsupported` knows which of them do.
+    on_host = True
 
     def check_parameters(self) -> None:
         """A plugin from an earlier release lacks the options that were added since."""
@@ -29,6 +31,8 @@ class OwnMethod(MethodSolver):
         )
 
     def unsupported(self, form: Form) -> str | None:
+        if form.penalty.l1:
+            return without_l1(self.method, self.options, not form.hidden, self.on_host)
         return None
 
     def iterates(self, problem: Problem, rng: Generator) -> Iterator[Iterate]:
@@ -41,7 +45,7 @@ class Arngm(OwnMethod):
     def unsupported(self, form: Form) -> str | None:
         if self.options.fisher == "sampled" and type(form.loss).sample is Loss.sample:
             return f"fisher=sampled draws labels, and {form.loss_name} has no method sample()."
-        return None
+        return super().unsupported(form)
 
     def skip(self, X: Any, y: Any, nu: float) -> tuple[bool, str | None]:
         reason = None

@@ -45,6 +45,9 @@ class Settings(BaseModel):
     loss: str = Field("logistic", description=f"Choose from: {', '.join(LOSSES)}")
     penalty: str = Field("l2", description=f"Choose from: {', '.join(PENALTIES)}")
     mu: Positive = Field(1.0, description="Give a number > 0")
+    l1_ratio: Annotated[float, NUMERIC] = Field(
+        0.5, ge=0, le=1, description="Give a number from 0 to 1"
+    )
     fit_intercept: bool = Field(False, description="Choose from: True, False")
     hidden: Annotated[int, NUMERIC] = Field(0, ge=0, description="Give a whole number >= 0")
     model: str | None = Field(None, description="Give none, mlp, cnn, autoencoder or module.Class")
@@ -72,7 +75,8 @@ class GeneralObjective(Checked, Modelled, InstallsRequirements, private.Keyed, B
         self.second_limit = given.max_seconds or math.inf
         self.epoch_limit, self.pass_limit = given.max_epochs, given.max_passes or math.inf
         folders = (private.benchmark_of(self), Path.cwd())
-        loss, penalty = find_loss(given.loss, folders), penalty_named(given.penalty, given.mu)
+        loss = find_loss(given.loss, folders)
+        penalty = penalty_named(given.penalty, given.mu, given.l1_ratio)
         self.form = Form(loss, penalty, given.fit_intercept, given.hidden)
         model = self.choose_model(given.model, folders)
         parts = (given.loss, provenance.source_hash(*files_of(loss, folders)), penalty)
@@ -86,6 +90,8 @@ class GeneralObjective(Checked, Modelled, InstallsRequirements, private.Keyed, B
         """Nobody solves the wrong problem: off (86), a solver must say that it can."""
         if reason := self.beyond_reach_of(solver):
             return reason
+        if self.form.penalty.l1 and not getattr(solver, "takes_l1", False):
+            return "it does not declare that it takes an ℓ1 term: see docs/sparsity.md."
         if hasattr(solver, "unsupported"):
             solver.form = self.form
             return solver.unsupported(self.form)

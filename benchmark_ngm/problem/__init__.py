@@ -88,18 +88,20 @@ class Problem:
         """
         return self.model.take(None)
 
-    def variant(self, backend: Backend[Array] | None = None, start: Array = None) -> "Problem":
+    def variant(
+        self, backend: Backend[Array] | None = None, start: Array = None, form: Form | None = None
+    ) -> "Problem":
         """This linear problem on other columns of the same rows, or from another θ₀ than 0.
 
-        It is charged on the same counters.
+        `form` may change the penalty. It is charged on the same counters.
         """
         backend = backend or self.backend
         model = Linear(backend, self.form.outputs, self.form.fit_intercept, start)
-        return self.on(backend, model)
+        return self.on(backend, model, form)
 
-    def on(self, backend: Backend[Array], model: Model) -> "Problem":
+    def on(self, backend: Backend[Array], model: Model, form: Form | None = None) -> "Problem":
         """This problem with another model of the same rows, charged on the same counters."""
-        other = Problem(backend, self.nu, self.form, self.weights, model)
+        other = Problem(backend, self.nu, form or self.form, self.weights, model)
         other._counts = self._counts
         return other
 

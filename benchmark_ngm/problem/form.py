@@ -26,6 +26,8 @@ class Form:
             raise InputError("fit_intercept is for linear models: a network has its own biases.")
         if self.model and (self.hidden or self.fit_intercept):
             raise InputError("model is the whole of f: give it without hidden and fit_intercept.")
+        if (self.hidden or self.model) and self.penalty.l1:
+            raise InputError(f"penalty={self.penalty.name} is for linear models only.")
 
     @property
     def loss_name(self) -> str:
