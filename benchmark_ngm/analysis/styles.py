@@ -33,7 +33,7 @@ _COLOURS = {
     "Muon": "#33BBEE",
     "SOAP": "#228833",
     "KFAC": "#DDAA33",
-    "glum": "#997700",
+    "glum": "#BBCC33",
     "skglm": "#661100",
 }
 # Kept for contributed solvers, so that none looks like the baseline it is run beside.

@@ -82,6 +82,7 @@ class ModuleJudge:
             "value": loss + self._nu * self._penalty.value(theta),
             "grad_norm": float(norm) if has_gradient else math.nan,
             "gap": math.nan,
+            "nonzeros": float(np.count_nonzero(theta)),
             "test_loss": test_loss,
             "test_error": math.nan if self._form.real_targets else test_error,
         }
