@@ -61,7 +61,11 @@ def test_a_zero_gradient_at_the_start_is_harmless(schedule, columns):
     assert_allclose(last.theta, 0, atol=1e-12)
 
 
-@pytest.mark.parametrize("settings", list(product(*CHOICES.values())), ids="-".join)
+@pytest.mark.parametrize(
+    "settings",
+    list(product(CHOICES["schedule"], CHOICES["damping"], CHOICES["fisher"])),
+    ids="-".join,
+)
 @pytest.mark.parametrize("shape", [(1500, 10, None), (1200, 2500, 0.01)])
 def test_every_setting_converges(settings, shape):
     data = random_data(*shape)

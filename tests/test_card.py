@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from forms import FORMS, case_of, form_id
 from hard_data import hard_data
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from sklearn import linear_model
 from sklearn.datasets import load_digits
 from support import ROOT, benchopt_run, command, options, random_data
@@ -126,13 +127,20 @@ def test_hard_data_with_a_sampled_curvature(trait, stepper, monkeypatch):
 def test_dense_softmax_gets_a_block_for_each_class(monkeypatch):
     monkeypatch.setattr(planning, "_CARD_PRODUCTS", 0)
     X, y = load_digits(return_X_y=True)
-    data, form, passes = canonical(X[:600] / 16, y[:600]), Form(Softmax(), outputs=10), []
-    for blocks in (0, 10):
-        monkeypatch.setattr(queued_cg, "_MOST_BLOCKS", blocks)
-        problem = Problem(card_for(data, triton=ON_CUDA), 1e-5, form)
-        assert Judge(data, 1e-5, form)(solved(problem, 1e-8))["gap"] < 1e-10
-        passes.append(problem.passes)
-    assert passes[1] < passes[0] / 1.5
+    X, nu, form = X[:600] / 16, 1e-3, Form(Softmax(), outputs=10)
+    data = canonical(X, y[:600])
+    problem = Problem(card_for(data, triton=ON_CUDA), nu, form)
+    theta, backend = solved(problem, 1e-8), problem.backend
+    assert Judge(data, nu, form)(theta)["gap"] < 1e-10
+
+    rng, P = np.random.default_rng(0), softmax(X @ theta.reshape(64, 10), axis=1)
+    R = rng.normal(size=(64, 10))
+    R -= R.mean(axis=1, keepdims=True)
+    blocks = [(X.T * (p * (1 - p))) @ X / len(X) + nu * np.eye(64) for p in P.T]
+    Z = np.column_stack([np.linalg.solve(block, r) for block, r in zip(blocks, R.T, strict=True)])
+    curvature = problem.batch().evaluate(backend.send(theta)).curvature("exact", rng)
+    found = queued_cg.preconditioner(curvature, nu, lambda *_: None)(backend.send(R.ravel()))
+    assert_allclose(backend.to_numpy(found), (Z - Z.mean(axis=1, keepdims=True)).ravel(), atol=1e-6)
 
 
 def test_text_with_an_intercept_is_centred():

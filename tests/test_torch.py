@@ -95,7 +95,8 @@ def assert_follows(backend, data, nu, options, iterations):
 
 
 # Each setting meets two or three of the layouts.
-FOLLOWED = list(product(LAYOUTS, product(*CHOICES.values())))
+SETTINGS = product(CHOICES["schedule"], CHOICES["damping"], CHOICES["fisher"])
+FOLLOWED = list(product(LAYOUTS, SETTINGS))
 FOLLOWED = FOLLOWED[::5] + FOLLOWED[1::5]
 
 
