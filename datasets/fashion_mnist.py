@@ -9,6 +9,7 @@ class Dataset(LoadedDataset):
 
     name = "FashionMNIST"
     parameters = {"path": [None]}
+    unsuited_losses = ("logistic",)
 
     def load(self) -> Data:
         path = self.given("path")["path"]

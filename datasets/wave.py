@@ -10,6 +10,7 @@ class Dataset(LoadedDataset):
 
     name = "Wave"
     parameters = {"rows": [200]}
+    unsuited_losses = ("logistic", "softmax")
 
     def check_parameters(self) -> None:
         self.count = as_count("rows", self.rows)

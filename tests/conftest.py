@@ -14,7 +14,7 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
     os.environ["NGM_CACHE"] = str(scratch / "cache")
     os.environ["LIBSVMDATA_HOME"] = str(scratch / "data")
-    os.environ["NGM_LIBSVM_URL"] = "http://127.0.0.1:9"
+    os.environ["NGM_LIBSVM_URL"] = os.environ["NGM_FASHION_MNIST_URL"] = "http://127.0.0.1:9"
     os.environ["NO_PROXY"] = "127.0.0.1"
 
 

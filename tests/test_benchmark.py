@@ -129,11 +129,13 @@ def test_bad_input_gets_its_cause_without_a_traceback(clone, words, message):
 def test_what_is_out_of_reach_skips_and_the_rest_runs(clone):
     words = options("-s", "ARNGM-Torch-CUDA[device=[cuda,cpu]]", "L-BFGS")
     results, process = benchopt_run(clone, *words, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert results is not None, process.stdout
     assert {name.partition("[")[0] for name in results.dataset_name} == {"Bundled", "Simulated"}
     assert set(results.p_solver_device.dropna()) == {"cpu"}
     assert all(run.stop_reason.iloc[-1] == "converged" for run in runs(results, "ARNGM"))
     for reason in ("no path was given", "and put it at", "ask for the CPU with device=cpu"):
         assert reason in process.stdout
+    assert process.stdout.count("do not suit loss=logistic") >= 2
 
 
 @pytest.mark.parametrize("nu", [0.01, "inv_n"])

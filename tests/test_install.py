@@ -26,12 +26,13 @@ PLUGINS = ("objective.py", "benchmark_utils", "datasets", "plots", "solvers")
 
 def files_of(folder):
     """Apart from what is compiled."""
-    paths = (path for path in folder.rglob("*") if path.suffix not in (".pyc", ".so"))
+    paths = (p for p in folder.rglob("*") if p.suffix != ".so" and p.parent.name != "__pycache__")
     return {path.relative_to(folder): path.read_bytes() for path in paths if path.is_file()}
 
 
 def test_the_dependencies_are_what_the_code_imports():
     renamed = {"scikit-learn": "sklearn", "pyyaml": "yaml", "liblinear-multicore": "liblinear"}
+    renamed["pytorch-optimizer"] = "pytorch_optimizer"
 
     def modules(lines):
         return {renamed.get(name := re.match(r"[\w-]+", line)[0], name) for line in lines}

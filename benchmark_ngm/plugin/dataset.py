@@ -13,6 +13,9 @@ from benchmark_ngm.plugin.refusals import Checked, refusing
 
 
 class LoadedDataset(Checked, BaseDataset):
+    #: The losses under which it is skipped, whatever its parameters.
+    unsuited_losses: tuple[str, ...] = ()
+
     @abstractmethod
     def load(self) -> Data: ...
 

@@ -84,6 +84,9 @@ class GeneralObjective(Checked, Modelled, InstallsRequirements, private.Keyed, B
         self.problem_hash = hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def skip(self, unavailable: str | None = None, **data: Any) -> tuple[bool, str | None]:
+        # A run that names no dataset takes them all, and an error in one would end it.
+        if self.settings.loss in getattr(private.dataset_of(self), "unsuited_losses", ()):
+            return True, f"this dataset's targets do not suit loss={self.settings.loss}."
         return unavailable is not None, unavailable
 
     def refusal_of(self, solver: Any) -> str | None:
