@@ -59,7 +59,8 @@ sanitize-memory: .venv/extras
 		$(BIN)/python setup.py --quiet build --build-base build/sanitize --build-lib build/sanitize
 	NGM_KERNELS=native PYTHONPATH=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(BIN)/pytest -q --capture=sys $(addprefix tests/test_,kernels.py row_loops.py scanner.py)
+		$(BIN)/pytest -q --capture=sys $(addprefix tests/test_,kernels.py row_loops.py scanner.py) \
+		$(addprefix tests/test_sparsity.py::test_the_core_,agrees_with_the_definitions checks_its_indices)
 
 sanitize-threads:
 	@mkdir -p build
