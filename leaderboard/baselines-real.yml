@@ -1,5 +1,6 @@
 # The project's own entries of real-1, by folder. `solver` is written as for `benchopt run -s`.
 # Record them with: benchmark-ngm retime --suite real --add leaderboard/baselines-real.yml
+# The newton-cd solvers need scikit-learn 1.10, and so Python 3.12 or later.
 # The stochastic solvers' tuned settings are the best of: python -m benchmark_ngm.bench.settings
 # LIBLINEAR's dual solver and Cyanure's plain MISO take no intercept, so they cannot enter.
 ARNGM:
@@ -75,6 +76,18 @@ sklearn-newton-cholesky:
   author: *us
   description: >-
     scikit-learn's LogisticRegression with solver=newton-cholesky, without its checks of input.
+sklearn-newton-cd:
+  solver: sklearn[solver=newton-cd]
+  author: *us
+  description: >-
+    scikit-learn's LogisticRegression with solver=newton-cd, a proximal Newton method by coordinate
+    descent on the columns, without its checks of input.
+sklearn-newton-cd-gram:
+  solver: sklearn[solver=newton-cd-gram]
+  author: *us
+  description: >-
+    scikit-learn's LogisticRegression with solver=newton-cd-gram, a proximal Newton method by
+    coordinate descent on the Hessian, without its checks of input.
 sklearn-saga:
   solver: sklearn[solver=saga]
   author: *us
@@ -92,12 +105,24 @@ SGD:
   author: *us
   description: Reshuffled mini-batch gradient descent with a decaying step, at one tuned setting.
 SVRG:
+  solver: SVRG
+  author: *us
+  description: >-
+    Stochastic gradient steps, corrected by a full gradient at a snapshot (Johnson and Zhang), at
+    the default step.
+SVRG-tuned:
   solver: SVRG[step_size=0.3]
   author: *us
   description: >-
     Stochastic gradient steps, corrected by a full gradient at a snapshot (Johnson and Zhang), at
     one tuned step.
 SAGA:
+  solver: SAGA
+  author: *us
+  description: >-
+    Stochastic gradient steps, corrected by a table of past gradients (Defazio, Bach and
+    Lacoste-Julien), at the default step.
+SAGA-tuned:
   solver: SAGA[step_size=0.1]
   author: *us
   description: >-

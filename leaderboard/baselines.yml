@@ -1,5 +1,6 @@
 # The project's own entries of offline-2, by folder. `solver` is written as for `benchopt run -s`.
 # Record them with: benchmark-ngm retime --add leaderboard/baselines.yml
+# The newton-cd solvers need scikit-learn 1.10, and so Python 3.12 or later.
 ARNGM:
   solver: ARNGM-NumPy
   author: &us The benchmark_ngm project
@@ -103,6 +104,18 @@ sklearn-newton-cholesky:
   author: *us
   description: >-
     scikit-learn's LogisticRegression with solver=newton-cholesky, without its checks of input.
+sklearn-newton-cd:
+  solver: sklearn[solver=newton-cd]
+  author: *us
+  description: >-
+    scikit-learn's LogisticRegression with solver=newton-cd, a proximal Newton method by coordinate
+    descent on the columns, without its checks of input.
+sklearn-newton-cd-gram:
+  solver: sklearn[solver=newton-cd-gram]
+  author: *us
+  description: >-
+    scikit-learn's LogisticRegression with solver=newton-cd-gram, a proximal Newton method by
+    coordinate descent on the Hessian, without its checks of input.
 sklearn-saga:
   solver: sklearn[solver=saga]
   author: *us

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
+from sklearn import __version__, config_context
 from sklearn.linear_model import ElasticNet, LogisticRegression, PoissonRegressor, Ridge
 
 from benchmark_ngm.methods.conditions import ONE_OUTPUT, SMOOTH_PENALTY, Case, Condition
@@ -15,13 +15,22 @@ from benchmark_ngm.support.threads import blas_threads, thread_count
 
 #: Ridge's own names. On a quadratic, Newton's method is one linear solve.
 _FOR_RIDGE = {"newton-cg": "sparse_cg", "newton-cholesky": "cholesky", "saga": "saga"}
+#: Proximal Newton methods, which minimise each step's model by coordinate descent.
+_NEWTON_CD = ("newton-cd", "newton-cd-gram")
+#: This release adds them, and gives the penalty's strength as alpha in the place of C = 1/alpha.
+_HAS_1_10 = tuple(map(int, __version__.split(".")[:2])) >= (1, 10)
+#: Where the budget is iterations, a solve must not end sooner.
+_LEAST_TOLERANCE = 1e-14
+#: Where the budget is a tolerance, this ends a solve that cannot meet it. It is the default.
+_NEWTON_STEPS = 100
 
 
 def _classifier(run: "Solver", **shared: Any) -> Any:
-    C = 1 / (run.nu * len(run.y))
+    alpha = run.nu * len(run.y)
+    strength = {"alpha": alpha} if _HAS_1_10 else {"C": 1 / alpha}
     ratio = run.form.penalty.l1_ratio
     return LogisticRegression(
-        C=C, solver=run.solver, l1_ratio=ratio, random_state=run.seed, **shared
+        solver=run.solver, l1_ratio=ratio, random_state=run.seed, **strength, **shared
     )
 
 
@@ -40,6 +49,8 @@ def _least_squares(run: "Solver", **shared: Any) -> Any:
 
 
 def _counts(run: "Solver", **shared: Any) -> Any:
+    if run.solver in _NEWTON_CD:
+        shared["l1_ratio"] = run.form.penalty.l1_ratio
     return PoissonRegressor(alpha=run.nu, solver=run.solver, **shared)
 
 
@@ -54,7 +65,7 @@ class _Family(NamedTuple):
     conditions: tuple[Condition, ...] = ()
 
 
-_ALL_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "saga")
+_ALL_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", *_NEWTON_CD, "saga")
 
 
 def _is_ridge(case: Case) -> bool:
@@ -62,7 +73,7 @@ def _is_ridge(case: Case) -> bool:
 
 
 def _order(case: Case) -> int:
-    """That of the matrix which newton-cholesky factors."""
+    """That of the matrix which newton-cholesky factors, and which newton-cd-gram holds."""
     if case.X is None:
         return 0
     return min(case.X.shape) if _is_ridge(case) else case.X.shape[1] * case.form.outputs
@@ -77,12 +88,22 @@ _NO_SPARSE_RIDGE_INTERCEPT = Condition(
     "its Ridge fits an intercept on sparse data only by CG: use solver=newton-cg.",
 )
 _SMOOTH = SMOOTH_PENALTY.because(
-    "an ℓ1 term needs solver=saga, which for the squared loss stands for ElasticNet."
+    "an ℓ1 term needs solver=newton-cd, newton-cd-gram or saga. For the squared loss, saga stands "
+    "for ElasticNet."
+)
+_RECENT = Condition(
+    lambda case: _HAS_1_10,
+    f"it came with scikit-learn 1.10, which needs Python 3.12, and this is {__version__}.",
+)
+_SMALL_GRAM = _SMALL_MATRIX.because(
+    f"it holds a matrix whose order would be past {MAX_ORDER:,} on {{X.shape[1]:,}} columns."
 )
 _BY_SOLVER = {
     "lbfgs": (_SMOOTH,),
     "newton-cg": (_SMOOTH,),
     "newton-cholesky": (_SMOOTH, _SMALL_MATRIX, _NO_SPARSE_RIDGE_INTERCEPT),
+    "newton-cd": (_RECENT, NARROW_INDICES),
+    "newton-cd-gram": (_RECENT, _SMALL_GRAM),
     "saga": (NARROW_INDICES, _NO_SPARSE_RIDGE_INTERCEPT),
 }
 
@@ -91,7 +112,9 @@ class Solver(PeerSolver):
     """scikit-learn's linear models (Pedregosa et al., 2011), with their input unchecked."""
 
     name = "sklearn"
-    parameters = {"solver": ["lbfgs", "newton-cg", "newton-cholesky", "saga"]}
+    parameters = {
+        "solver": ["lbfgs", "newton-cg", "newton-cholesky", "newton-cd", "newton-cd-gram", "saga"]
+    }
     choices = {**parameters}
     losses = {
         "logistic": _Family(_classifier, _ALL_SOLVERS),
@@ -99,18 +122,20 @@ class Solver(PeerSolver):
         "squared": _Family(
             _least_squares,
             tuple(_FOR_RIDGE),
-            "its Ridge has lbfgs only for weights that must be positive.",
+            "its Ridge has no newton-cd, and has lbfgs only for weights that must be positive.",
         ),
         "poisson": _Family(
             _counts,
-            ("lbfgs", "newton-cholesky"),
-            "its PoissonRegressor runs here by lbfgs and newton-cholesky.",
-            (
-                ONE_OUTPUT.because("its PoissonRegressor fits one output at a time."),
-                SMOOTH_PENALTY.because("its PoissonRegressor has no ℓ1 term."),
-            ),
+            ("lbfgs", "newton-cholesky", *_NEWTON_CD),
+            "its PoissonRegressor runs here by lbfgs, newton-cholesky and the newton-cd solvers.",
+            (ONE_OUTPUT.because("its PoissonRegressor fits one output at a time."),),
         ),
     }
+
+    def check_parameters(self) -> None:
+        # Their inner solves start at the outer tolerance, so the least one would slow every step.
+        if self.solver in _NEWTON_CD:
+            self.sampling_strategy = "tolerance"
 
     def own_conditions(self, form: Form) -> Sequence[Condition]:
         family = self.losses[form.loss_name]
@@ -119,18 +144,23 @@ class Solver(PeerSolver):
 
     def prepare(self) -> None:
         self.targets = self.library_targets()
+        self.matrix = self.X
+        if self.solver == "newton-cd":  # It reads X by columns.
+            self.matrix = self.X.tocsc() if sparse.issparse(self.X) else np.asfortranarray(self.X)
 
-    def fit(self, budget: int) -> Any:
-        model = self.loss.build(
-            self, max_iter=budget, tol=1e-14, fit_intercept=self.form.fit_intercept
-        )
+    def fit(self, budget: float) -> Any:
+        limits = {"max_iter": budget, "tol": _LEAST_TOLERANCE}
+        if self.sampling_strategy == "tolerance":
+            limits = {"max_iter": _NEWTON_STEPS, "tol": budget}
+        model = self.loss.build(self, fit_intercept=self.form.fit_intercept, **limits)
         # On sparse data BLAS has only vectors to work on, and its idle threads slow the products.
         threads = 1 if sparse.issparse(self.X) else thread_count()
         unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
         # Every point but the last is cut short on purpose.
         with blas_threads(threads), unchecked, warnings.catch_warnings(action="ignore"):
-            model.fit(self.X, self.targets)
+            model.fit(self.matrix, self.targets)
         is_direct = isinstance(model, Ridge) and self.solver == "newton-cholesky"
-        if is_direct or (model.n_iter_ is not None and np.max(model.n_iter_) < budget):
+        has_ended_early = model.n_iter_ is not None and np.max(model.n_iter_) < limits["max_iter"]
+        if is_direct or (has_ended_early and self.sampling_strategy == "iteration"):
             self.stop_reason = "stalled"
         return self.theta_of(model.coef_.T, model.intercept_)

@@ -4,16 +4,25 @@ import runpy
 from functools import cache
 from itertools import product
 
+import numpy as np
 import pytest
 from common import ROOT
 from forms import FORMS, case_of, form_id
+from sklearn.datasets import load_wine
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
+from benchmark_ngm import minimize
 from benchmark_ngm.methods.conditions import Case, first_unmet
 from benchmark_ngm.plugin.driving import run_quietly
 from benchmark_ngm.problem import Form
+from benchmark_ngm.problem.losses import LOSSES
+from benchmark_ngm.problem.penalties import penalty_named
 
+NEWTON_CD = ["newton-cd", "newton-cd-gram"]
+HAS_NEWTON_CD = "alpha" in LogisticRegression().get_params()
 PEERS = [
-    *product(["scikit_learn"], ["lbfgs", "newton-cg", "newton-cholesky", "saga"]),
+    *product(["scikit_learn"], ["lbfgs", "newton-cg", "newton-cholesky", *NEWTON_CD, "saga"]),
     *product(["liblinear"], ["primal", "dual"]),
     *product(
         ["cyanure"], ["miso", "qning-miso", "catalyst-miso", "qning-ista", "acc-svrg", "auto"]
@@ -33,6 +42,8 @@ def accepts(library, solver, loss, classes, penalty, intercept, layout):
     squared, sparse_intercept = loss == "squared", intercept and layout == "csr"
     if loss == "own" or penalty != "l2":
         return False
+    if solver in NEWTON_CD:
+        return HAS_NEWTON_CD and not squared
     if library == "scikit_learn":
         return not squared or solver == "newton-cg" or not (solver == "lbfgs" or sparse_intercept)
     if library == "liblinear":
@@ -53,7 +64,8 @@ def test_a_peer_reaches_the_optimum_of_each_form_or_skips_it(library, name):
             solver.X, solver.y, solver.nu, solver.seed = train.X, train.y, case.nu, 0
             solver.prepare()
             # On sparse data, scikit-learn's saga moves an intercept a hundred times too slowly.
-            budget = {"liblinear": 1e-12, "cyanure": 150}.get(library, 5000)
+            iterations = 150 if library == "cyanure" else 5000
+            budget = 1e-12 if solver.sampling_strategy == "tolerance" else iterations
             found = case.value(solver.fit(budget))
             assert found == pytest.approx(case.optimum, abs=1e-12), form_id(form)
 
@@ -63,6 +75,24 @@ def test_a_peer_skips_a_network_and_a_softmax_of_two_classes(library, name):
     solver = plugin(library).get_instance(solver=name)
     assert "linear" in solver.unsupported(Form(hidden=3))
     assert solver.unsupported(case_of("softmax", 2, "l2", False, "dense").form)
+
+
+@pytest.mark.parametrize("name", NEWTON_CD)
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_newton_cd_takes_an_l1_term_or_names_the_release_that_it_needs(name, loss):
+    X, y = load_wine(return_X_y=True)
+    X = scale(X)
+    y = np.where(y == 1, 1.0, -1.0) if loss == "logistic" else y.astype(float)
+    solver = plugin("scikit_learn").get_instance(solver=name)
+    solver.form = Form(LOSSES[loss](), penalty_named("elastic_net", 1.0, 0.5), True)
+    if not HAS_NEWTON_CD:
+        assert "came with scikit-learn 1.10" in solver.unsupported(solver.form)
+        return
+    assert solver.unsupported(solver.form) is None
+    solver.X, solver.y, solver.nu, solver.seed = X, y, 0.03, 0
+    solver.prepare()
+    given = {"loss": loss, "penalty": "elastic_net", "l1_ratio": 0.5, "fit_intercept": True}
+    np.testing.assert_allclose(solver.fit(1e-12), minimize(X, y, nu=0.03, **given).theta, atol=1e-5)
 
 
 @pytest.mark.slow

@@ -150,7 +150,7 @@ def test_every_peer_reaches_the_optimum(clone, nu):
     results, _ = benchopt_run(clone, *words, "-o", f"*[nu={nu}]")
     optimum = sklearn_optimum(load_file(path), 0.01 if nu == 0.01 else 1 / 140)
     best = results.groupby("solver_name").objective_value.min()
-    assert len(best) == 10
+    assert len([name for name in best.index if "newton-cd" not in name]) == 10
     np.testing.assert_allclose(best, optimum, rtol=0, atol=1e-12)
     assert results.objective_passes.isna().all()
 
