@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from benchmark_ngm.plugin.stopping import Row, next_budget, solvers_own_end
 
-_STRIDE = 6  # Tolerances to pass over at once, which is a factor of 17.
+_STRIDE = 6  # The most tolerances to pass over at once, which is a factor of 17.
 _QUICK = 1.0  # Seconds. The cheapest solve is timed twice if it takes less.
 _OVER = 1.1  # Of the time limit: the longest that a solve is meant to take.
 _MOST_ITERATIONS = 10**7
@@ -66,10 +66,12 @@ class Search:
             return grid[hinted[0]]
         if hit < len(grid):
             return grid[(missed + hit) // 2]
+        # A solve cannot be interrupted, so the steps shorten as it nears the time limit.
+        room = _OVER * self.timeout / tried[missed]["time"]
         if strategy == "tolerance":
-            return grid[min(missed + _STRIDE, len(grid) - 1)]
-        growth = min(2.0, _OVER * self.timeout / tried[missed]["time"])
-        return grid[max(missed + 1, bisect_right(grid, growth * grid[missed]) - 1)]
+            stride = max(1, int(min(_STRIDE, room)))
+            return grid[min(missed + stride, len(grid) - 1)]
+        return grid[max(missed + 1, bisect_right(grid, min(2.0, room) * grid[missed]) - 1)]
 
     def _grid(self, strategy: str, first: float) -> list[float]:
         """The budgets that `benchopt run` would take in turn."""

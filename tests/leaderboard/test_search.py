@@ -66,6 +66,15 @@ def test_a_library_that_is_too_slow_costs_a_few_time_limits_and_then_one_a_seed(
     assert spent[1] < 23
 
 
+def test_a_tolerance_is_tightened_with_care_near_the_time_limit():
+    def seconds(tolerance):
+        return max(1e-3, 5 / tolerance**2)
+
+    curve, reason = searched(Search(1e-8, 12), "tolerance", lambda _: False, seconds)
+    assert reason == "timeout"
+    assert max(row["time"] for row in curve) < 50  # A full stride would take 1,400 s.
+
+
 def test_a_library_that_stalls_short_of_the_target_is_left_there():
     curve, reason = searched(
         Search(1e-8, 20), "iteration", lambda _: False, lambda _: 1e-3, lambda n: n > 5
