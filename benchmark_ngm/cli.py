@@ -106,8 +106,8 @@ def enter(
     tasks, credit, solver = find_suite(suite), credit_of(**about), one_solver(benchmark, solver)
     name = entry_name(solver, name)
     free_folder(submissions, tasks, name, overwrite=overwrite)  # Refuses before time is spent.
-    runs = record(benchmark, tasks, [solver], click.echo)
-    submission = prepare(runs, tasks, solver, name, credit, skip_missing=True)
+    runs, left_out = record(benchmark, tasks, [solver], click.echo)
+    submission = prepare(runs, left_out, tasks, solver, name, credit, skip_missing=True)
     boards = _submitted(submission, submissions, overwrite)
     preview = benchmark / "outputs" / "leaderboard"
     write_board([boards], preview, benchmark)
@@ -131,13 +131,16 @@ def submit(
 ) -> None:
     """Turn the RESULTS of a suite into a leaderboard entry."""
     from benchmark_ngm.analysis.runs import read_runs
+    from benchmark_ngm.analysis.troubles import read_left_out
     from benchmark_ngm.leaderboard import submit as steps
 
     credit, runs = steps.credit_of(**about), read_runs(results)
     solver = steps.choose_solver(runs, solver)
     name = steps.entry_name(solver, name)
     tasks = steps.suite_of(runs, suite)
-    submission = steps.prepare(runs, tasks, solver, name, credit, skip_missing=skip_missing)
+    submission = steps.prepare(
+        runs, read_left_out(results), tasks, solver, name, credit, skip_missing=skip_missing
+    )
     _submitted(submission, submissions, overwrite)
     click.echo(f"To see its curves, run `benchmark-ngm leaderboard`: site/{tasks.id}/{name}.html")
 
@@ -159,8 +162,9 @@ def _submitted(submission: "Submission", submissions: Path, overwrite: bool) -> 
 
 
 def _tell_skips(submission: "Submission") -> None:
-    for index in filter(submission.skips, submission.suite.indices):
-        click.echo(f"  It fails {submission.suite.label(index)}: it skipped, or raised an error.")
+    for index in submission.suite.indices:
+        if absence := submission.why_absent(index):
+            click.echo(f"  It fails {submission.suite.label(index)} ({absence}).")
 
 
 @main.command()

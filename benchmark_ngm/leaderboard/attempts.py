@@ -18,7 +18,7 @@ from benchmark_ngm.analysis.curves import (
 )
 from benchmark_ngm.analysis.optimum import Optimum
 from benchmark_ngm.analysis.runs import Run
-from benchmark_ngm.leaderboard.submission import KEY, SKIPPED, Submission
+from benchmark_ngm.leaderboard.submission import ERROR, KEY, Submission
 from benchmark_ngm.leaderboard.suite import SEEDS, TARGET, Suite
 from benchmark_ngm.leaderboard.verify import is_counted
 
@@ -31,6 +31,7 @@ _ENDINGS = {
     **dict.fromkeys(("converged", "finished"), "stopped by itself"),
     "max_runs": "out of solves",
     "other_optimum": "found another optimum",
+    ERROR: "raised an error",
 }
 
 
@@ -47,9 +48,9 @@ class TaskAttempt:
 
 
 def attempt(entry: Submission, index: int, target: float) -> TaskAttempt:
-    if entry.skips(index):
+    if absence := entry.why_absent(index):
         costs = {axis: math.inf if counts(entry, axis) else math.nan for axis in AXES}
-        return TaskAttempt(costs, math.inf, 0.0, SKIPPED)
+        return TaskAttempt(costs, math.inf, 0.0, _ENDINGS.get(absence, absence))
     optimum = entry.optimum(index)
     whole = seed_runs(entry, index)
     runs = [_within_budget(entry.suite, run) for run in whole]

@@ -9,6 +9,7 @@ import yaml
 from benchmark_ngm.analysis.labels import solver_label
 from benchmark_ngm.analysis.names import canonical_name
 from benchmark_ngm.analysis.runs import Run
+from benchmark_ngm.analysis.troubles import LeftOut
 from benchmark_ngm.leaderboard.running import run_task, solver_of
 from benchmark_ngm.leaderboard.search import Search
 from benchmark_ngm.leaderboard.submission import Credit, Submission, validated
@@ -29,22 +30,25 @@ def one_solver(benchmark: Path, pattern: str) -> str:
     return names[0]
 
 
-def record(benchmark: Path, suite: Suite, solvers: list[str], say: Say) -> list[Run]:
+def record(
+    benchmark: Path, suite: Suite, solvers: list[str], say: Say
+) -> tuple[list[Run], list[LeftOut]]:
     """All solvers take a task in turn, so that a drift in the machine's speed meets them alike."""
     require_core("An entry")
     require_data(benchmark, (task.dataset for task in suite.tasks))
-    runs = []
+    runs, left_out = [], []
     for index, task in enumerate(suite.tasks):
         say(f"[{index + 1}/{len(suite.tasks)}] {suite.label(index)}")
         goal = task.pinned.surely_within(TARGET) if task.pinned else None
         search = Search(goal, suite.time_limit, suite.max_iterations)
-        found, left_out = run_task(
+        found, absent = run_task(
             benchmark, suite, index, solvers + suite.baselines, search, suite.timeout
         )
         runs += found
-        for one in left_out:
+        left_out += absent
+        for one in absent:
             say(f"  {solver_label(one.solver)}: {one.status}: {one.reason}")
-    return runs
+    return runs, left_out
 
 
 class Entrant(Credit):
@@ -76,11 +80,13 @@ def retime(
             runnable[name] = one_solver(benchmark, pattern)
         except (InputError, click.ClickException) as error:
             yield f"{name}: {str(error).splitlines()[0]}"
-    runs = record(benchmark, suite, list(runnable.values()), say) if runnable else []
+    if not runnable:
+        return
+    runs, left_out = record(benchmark, suite, list(runnable.values()), say)
     for name, solver in runnable.items():
         credit = (added[name] if name in added else stored[name].header).credit
         try:
-            fresh = prepare(runs, suite, solver, name, credit, skip_missing=True)
+            fresh = prepare(runs, left_out, suite, solver, name, credit, skip_missing=True)
         except InputError as error:
             yield f"{name}: {error}"
             continue

@@ -20,7 +20,7 @@ from benchmark_ngm.analysis.runs import METRICS, Run, Series, optima
 from benchmark_ngm.leaderboard.suite import BASELINE, SEEDS, Suite, find_suite
 from benchmark_ngm.support.errors import InputError
 
-FORMAT = 3
+FORMAT = 4
 MAX_BYTES = 2_000_000  # For each of the two files.
 HEADER, CURVES = "submission.json", "curves.csv"
 KEY = ["baseline", "task", "seed"]
@@ -29,7 +29,9 @@ ADDED_COLUMNS = ["work", "gap", "budget"]  # By format 3.
 #: The fields of the header that came after format 1.
 _SINCE = {"date": 2, "author": 2, "description": 2, "link": 2, "plans": 3}
 NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
-SKIPPED = "skipped"  # The stop reason of a run that has no points.
+#: The stop reasons of a run that has no points, with the format that brought each.
+SKIPPED, ERROR = "skipped", "error"
+_WITHOUT_POINTS = {SKIPPED: 2, ERROR: 4}
 
 #: Whether a run is the baseline's, its task's index, and its seed.
 Key = tuple[bool, int, int]
@@ -114,10 +116,17 @@ class Submission:
             )
         return runs
 
-    def skips(self, index: int) -> bool:
+    def why_absent(self, index: int) -> str | None:
+        """SKIPPED or ERROR, for a task on which it has no run and says so."""
         keys = [(False, index, seed) for seed in SEEDS]
         reasons = {self.header.stop_reasons.get(run_id(*key)) for key in keys}
-        return self.header.format > 1 and reasons == {SKIPPED} and not self.runs.keys() & keys
+        for reason, since in _WITHOUT_POINTS.items():
+            if reasons == {reason} and self.header.format >= since and not self.runs.keys() & keys:
+                return reason
+        return None
+
+    def skips(self, index: int) -> bool:
+        return self.why_absent(index) is not None
 
     def optimum(self, index: int) -> Optimum:
         """The suite's h*. Where it has none, what this entry's own gradients certify."""

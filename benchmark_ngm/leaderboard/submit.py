@@ -11,7 +11,8 @@ import pandas as pd
 
 from benchmark_ngm.analysis.labels import short_name, solver_label
 from benchmark_ngm.analysis.names import canonical_name
-from benchmark_ngm.analysis.runs import Run
+from benchmark_ngm.analysis.runs import Run, Task
+from benchmark_ngm.analysis.troubles import LeftOut
 from benchmark_ngm.leaderboard import submission as stored
 from benchmark_ngm.leaderboard.submission import Credit, Key, Submission
 from benchmark_ngm.leaderboard.suite import BASELINE, SEEDS, TARGET, Suite, SuiteTask, versions
@@ -56,10 +57,18 @@ def choose_solver(runs: list[Run], wanted: str | None = None) -> str:
 
 
 def prepare(
-    runs: list[Run], suite: Suite, solver: str, name: str, credit: Credit, *, skip_missing: bool
+    runs: list[Run],
+    left_out: list[LeftOut],
+    suite: Suite,
+    solver: str,
+    name: str,
+    credit: Credit,
+    *,
+    skip_missing: bool,
 ) -> Submission:
     """With `skip_missing`, a task that nobody has run counts as one that the solver skips."""
     chosen = _choose_runs(runs, suite, solver, skip_missing)
+    absences = [_absence(left_out, suite.task(index), solver) for index in suite.indices]
     if any(run.about["kernels"] == "numpy" for run in chosen.values()):
         raise InputError(
             "These results come from the NumPy back end, whose times are not ours. "
@@ -101,7 +110,7 @@ def prepare(
                 for found, task in zip(checksums, suite.tasks, strict=True)
             ],
             "stop_reasons": {
-                stored.run_id(*key): chosen[key].stop_reason if key in chosen else stored.SKIPPED
+                stored.run_id(*key): chosen[key].stop_reason if key in chosen else absences[key[1]]
                 for key in product(suite.roles, suite.indices, SEEDS)
             },
             "curves_sha256": stored.digest(stored.curves_text(curves)),
@@ -133,6 +142,12 @@ def write(submission: Submission, submissions: Path, *, overwrite: bool) -> Path
     for name, content in ((stored.CURVES, text), (stored.HEADER, header)):
         (folder / name).write_text(content, encoding="utf-8", newline="\n")
     return folder
+
+
+def _absence(left_out: list[LeftOut], task: Task, solver: str) -> str:
+    """The stop reason of the solver's runs on this task, should it have none."""
+    error = (task.dataset, task.objective, solver, "error")
+    return stored.ERROR if any(one[:4] == error for one in left_out) else stored.SKIPPED
 
 
 def _repeatable(run: Run, task: SuiteTask) -> Run:

@@ -13,6 +13,7 @@ import pytest
 from common import ROOT, cli
 from entries import STORED, each_run, forge, last, refused, small_suites
 
+from benchmark_ngm.leaderboard.attempts import attempt
 from benchmark_ngm.leaderboard.rerun import rerun
 from benchmark_ngm.leaderboard.submission import COLUMNS, read_submission
 from benchmark_ngm.leaderboard.suite import find_suite
@@ -24,6 +25,22 @@ MINE, LIBRARY = f"{SOLVER}-first_step-1.0", "sklearn-newton-cg"
 SKIP = """
     def unsuited(self, X):
         return "too narrow" if X.shape[1] < 10 else None
+"""
+FRAGILE = """
+from benchmark_ngm.plugin import Iterate, MethodSolver
+
+class Solver(MethodSolver):
+    name = "Fragile"
+
+    def unsupported(self, form):
+        return None
+
+    def iterates(self, problem, rng):
+        if problem.zeros().size < 20:
+            raise RuntimeError("a fault of its own")
+        while True:
+            problem.batch().margins(problem.zeros())
+            yield Iterate(problem.zeros())
 """
 DEAR = """
 from benchmark_ngm.plugin import Iterate, MethodSolver
@@ -288,6 +305,29 @@ def test_only_another_machine_excuses_a_step_of_a_long_inner_solve(benchmark, tm
     assert len(rerun(read_submission(entry), benchmark, [0])) == 3
 
 
+def test_the_board_tells_an_error_from_a_skip(benchmark, board, tmp_path):
+    (benchmark / "solvers" / "fragile.py").write_text(FRAGILE, encoding="utf-8")
+    outcome = run(benchmark, board.parent, "enter", "Fragile")
+    assert re.search(r"It fails iris.* \(error\)", outcome.output), outcome.output
+    for name, ending in (("Fragile", "raised an error"), (MINE, "skipped")):
+        assert attempt(read_submission(board / name), 1, 1e-8).ending == ending
+    assert "raised an error" in (benchmark / "outputs/leaderboard/small-1/Fragile.html").read_text(
+        encoding="utf-8"
+    )
+
+    files = []
+    for index in range(2):
+        task = find_suite("small").task(index)
+        table = run_quietly(benchmark, task.dataset, task.objective, ["Fragile", "L-BFGS"], 3)
+        files.append(tmp_path / f"{index}.parquet")
+        table.to_parquet(files[-1])
+    outcome = cli("submit", *files, "--suite", "small", "--submissions", tmp_path / "submitted")
+    assert re.search(r"It fails iris.* \(error\)", outcome.output), outcome.output
+
+    forge(board / "Fragile", format=3)
+    assert "the run is missing" in refused(board / "Fragile")
+
+
 def test_format_1_cannot_claim_the_target_by_a_timeout_or_by_its_own_bound(benchmark, tmp_path):
     words = ("--benchmark", benchmark)
     assert (
@@ -356,7 +396,7 @@ def test_a_suite_without_a_baseline_takes_l1_and_an_intercept(benchmark, tmp_pat
         outcome = cli("enter", solver, *words, "--benchmark", benchmark)
         assert outcome.exit_code == 0, outcome.output
     ours, theirs = (read_submission(tmp_path / "sparse-1" / name) for name in ("ARNGM", "L-BFGS"))
-    assert (ours.header.format, ours.header.plans) == (3, ["factored", "proximal"])
+    assert (ours.header.format, ours.header.plans) == (4, ["factored", "proximal"])
     assert set(ours.curves.baseline) == {0}
     assert (ours.curves.work[1:3] > ours.curves.passes[1:3]).all()
     assert (ours.skips(1), theirs.skips(0), theirs.skips(1)) == (False, False, True)

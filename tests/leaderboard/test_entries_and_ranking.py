@@ -111,7 +111,7 @@ def test_the_real_suite_pins_the_data_and_an_optimum_that_plain_numpy_confirms(i
 
 def test_entries_of_the_released_formats_still_pass_and_rank():
     folders = [*sorted((ROOT / "tests/stored/entries").glob("*/*")), STORED / "offline-1" / "SGD"]
-    assert {read_submission(folder).header.format for folder in folders} == {1, 2, 3}
+    assert {read_submission(folder).header.format for folder in folders} == {1, 2, 3, 4}
     assert cli("verify", *folders).exit_code == 0
     assert [ranking.axis for ranking in board_of(*folders[:2]).rankings] == ["passes", "time"]
 
@@ -128,8 +128,9 @@ def test_a_live_board_has_our_entries_from_one_machine(suite):
     assert {"ARNGM", "ARNGM-no-sweeps", "Newton", "SDCA"} <= listed.keys() <= entries.keys()
     assert all(entries[name].header.credit == one.credit for name, one in listed.items())
     assert len({entries[name].header.hardware for name in listed}) == 1
-    assert {entries[name].header.format for name in listed} == {3}
-    # An error is stored as a skip, and these take every task of its kind.
+    assert min(entries[name].header.format for name in listed) >= 3
+    assert not any("error" in entries[name].header.stop_reasons.values() for name in listed)
+    # These take every smooth task.
     smooth = [i for i, task in enumerate(find_suite(suite).tasks) if task.penalty == "l2"]
     for name, entry in entries.items():
         counts_work = entry.curves[entry.curves.baseline == 0].work.notna().any()
@@ -195,7 +196,7 @@ def test_a_forged_curve_is_caught(entry, edit, fault):
     ("fields", "fault"),
     [
         ({"data_checksums": ["0" * 64] * 2}, "the data's checksum is not the suite's"),
-        ({"format": 4}, "has format 4, and this release reads 1 to 3"),
+        ({"format": 5}, "has format 5, and this release reads 1 to 4"),
         ({"format": 3}, "must have the columns"),
         ({"plans": ["", ""]}, "'plans' needs format 3"),
         ({"format": 1}, "'date' needs format 2"),
