@@ -1,3 +1,4 @@
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -21,8 +22,9 @@ _NEWTON_CD = ("newton-cd", "newton-cd-gram")
 _HAS_1_10 = tuple(map(int, __version__.split(".")[:2])) >= (1, 10)
 #: Where the budget is iterations, a solve must not end sooner.
 _LEAST_TOLERANCE = 1e-14
-#: Where the budget is a tolerance, this ends a solve that cannot meet it. It is the default.
-_NEWTON_STEPS = 100
+#: Their line search takes even an uphill step if it leaves the gradient within the tolerance.
+#: So a loose solve wanders for minutes, unless the digits that it asks for limit its steps.
+_NEWTON_STEPS_A_DIGIT = 5
 
 
 def _classifier(run: "Solver", **shared: Any) -> Any:
@@ -151,7 +153,8 @@ class Solver(PeerSolver):
     def fit(self, budget: float) -> Any:
         limits = {"max_iter": budget, "tol": _LEAST_TOLERANCE}
         if self.sampling_strategy == "tolerance":
-            limits = {"max_iter": _NEWTON_STEPS, "tol": budget}
+            digits = 1 + max(0.0, -math.log10(budget))
+            limits = {"max_iter": math.ceil(_NEWTON_STEPS_A_DIGIT * digits), "tol": budget}
         model = self.loss.build(self, fit_intercept=self.form.fit_intercept, **limits)
         # On sparse data BLAS has only vectors to work on, and its idle threads slow the products.
         threads = 1 if sparse.issparse(self.X) else thread_count()
