@@ -43,10 +43,16 @@ def _target(text: str) -> float:
     "solvers",
     multiple=True,
     metavar="NAME",
-    help="Show these solvers, in this order. * stands for any text.",
+    help="Show these solvers, in this order. Give a label, a solver's name or benchopt's full "
+    "name, in which * stands for any text.  [default: all]",
 )
 @click.option(
-    "-p", "--problem", "problems", multiple=True, metavar="NAME", help="The same for problems."
+    "-p",
+    "--problem",
+    "problems",
+    multiple=True,
+    metavar="NAME",
+    help="Show these panels, in this order. Give a label or a dataset.  [default: all]",
 )
 @click.option(
     "--rename",
@@ -56,14 +62,20 @@ def _target(text: str) -> float:
     metavar="OLD NEW",
     help="Relabel one solver or problem.",
 )
-@click.option("--metric", "metrics", multiple=True, type=click.Choice(_METRICS.split()))
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    type=click.Choice(_METRICS.split()),
+    help="The figures' vertical axis.  [default: those that suit the problems]",
+)
 @click.option(
     "--axis",
     "axes",
     multiple=True,
     type=click.Choice(["epochs", "passes", "work", "time", "iteration"]),
     help="Of the figures and the table. Work is multiply-adds, in units of one gradient on all "
-    "rows. Tuning uses the first.  [tuning's default: passes]",
+    "rows. Tuning uses the first, or else passes.  [default: all but iteration]",
 )
 @click.option(
     "--target",
@@ -72,9 +84,18 @@ def _target(text: str) -> float:
     metavar="NUMBER",
     help="A relative suboptimality. Tuning and profiles use the tightest.  [default: 1e-4, 1e-8]",
 )
-@click.option("--x-scale", type=click.Choice(["auto", "linear", "log"]), default="auto")
 @click.option(
-    "--width", default="two", show_default=True, help="one or two columns of a paper, or inches."
+    "--x-scale",
+    type=click.Choice(["auto", "linear", "log"]),
+    default="auto",
+    show_default=True,
+    help="auto is log for time, and where one curve is over 5 times as long as another.",
+)
+@click.option(
+    "--width",
+    default="two",
+    show_default=True,
+    help="one column of a paper (3.25 in), two (6.75 in), or a number of inches.",
 )
 def report(
     results: tuple[Path, ...],

@@ -75,12 +75,16 @@ class Point:
 
 
 class Batch(Sample):
-    """h on b rows of the data. Its calls are public, so they check their arguments."""
+    """h on b rows of the data. Its calls are public, so they check their arguments.
+
+    Each call adds b/N to `passes`. `evaluate`, `residuals` and `update` add it to `epochs` too.
+    `gram` and `row_gram` refuse an order above 32,768.
+    """
 
     def evaluate(self, theta: Array, *, gram: bool = False) -> Point:
         """h and g = Jᵀr/b + ν∇R, where r holds the loss's derivatives in the outputs.
 
-        With `gram`, the same pass also gives F as a matrix.
+        With `gram`, the same pass also gives F as a matrix, which is the point's `gram`.
         """
         theta = self.parameters(theta)
         if gram:
