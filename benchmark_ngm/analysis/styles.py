@@ -65,6 +65,8 @@ _VARIANTS = {
     **dict.fromkeys(("empirical", "newton-cholesky", "catalyst-miso"), 2),
     **dict.fromkeys(("saga", "qning-ista"), 3),
     **dict.fromkeys(("lbfgs", "primal", "miso"), 0),
+    "newton-cd": 4,
+    "newton-cd-gram": 5,
 }
 
 
