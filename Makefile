@@ -108,8 +108,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # pip builds the core as it installs. The tools stay, so that a later build needs no network.
+# The clone goes on the path, or a script beside it would import the clone's folder as the package.
 .venv/library: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) setuptools nanobind --editable .
+	pwd > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/benchmark_ngm.pth"
 	touch $@
 
 .venv/extras: pyproject.toml constraints.txt | $(BIN)/python
