@@ -72,7 +72,19 @@ def write_report(
         summary.insert(0, _tuning_summary(view, kept))
     if counts := [f"{title}: {len(t.rows)}." for title, t in lists.items() if t.rows]:
         summary.append(" ".join([*counts, "The page lists them.\n"]))
+    if others := _other_figures(folder, charts):
+        summary.append(f"Not from this report, and left in {folder}: {', '.join(others)}.\n")
     return folder / "index.html", "\n".join(summary)
+
+
+def _other_figures(folder: Path, charts: list[Chart]) -> list[str]:
+    """They stay, since a paper's figures may come from several reports in one folder."""
+    drawn = {chart.name for chart in charts}
+    return sorted(
+        path.stem
+        for path in folder.glob("*.pdf")
+        if path.stem not in drawn and path.with_suffix(".csv").exists()
+    )
 
 
 def _seeds(view: View) -> str:

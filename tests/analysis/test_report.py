@@ -283,3 +283,12 @@ def test_a_hash_of_digits_stays_text_in_a_csv(tmp_path):
     table.to_csv(path := tmp_path / "results.csv", index=False)
     series = read_runs([path])[0].series
     assert (series.solver, series.code.partition("/")[0]) == ("NA", "0012e4")
+
+
+def test_a_second_report_keeps_and_names_the_figures_that_it_did_not_draw(tmp_path):
+    def draw(axis):
+        return report(tmp_path, [results("SGD", 1)], "--metric", "value", "--axis", axis).output
+
+    assert "Not from this report" not in draw("epochs")
+    assert re.search(r"Not from this report, and left in .*: value-epochs\.", draw("passes"))
+    assert (tmp_path / "out" / "value-epochs.pdf").exists()
