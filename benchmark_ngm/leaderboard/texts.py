@@ -36,7 +36,7 @@ def ranks(boards: list[Board], name: str) -> str:
     for board in boards:
         for ranking in board.rankings:
             if own := ranking.standing(name):
-                leader = ranking.standings[0].entry.name
+                leader = board.labels[ranking.standings[0].entry.name]
                 place: list[Cell] = ["alone", "–", "–"]
                 if ranking.is_contest:
                     place = [f"{own.rank} of {len(ranking.entries)}", f"{own.score:.3f}", leader]

@@ -309,6 +309,7 @@ def test_the_board_tells_an_error_from_a_skip(benchmark, board, tmp_path):
     (benchmark / "solvers" / "fragile.py").write_text(FRAGILE, encoding="utf-8")
     outcome = run(benchmark, board.parent, "enter", "Fragile")
     assert re.search(r"It fails iris.* \(error\)", outcome.output), outcome.output
+    assert "STORM exponential\n" in outcome.output  # The leader, by its label on the board.
     for name, ending in (("Fragile", "raised an error"), (MINE, "skipped")):
         assert attempt(read_submission(board / name), 1, 1e-8).ending == ending
     assert "raised an error" in (benchmark / "outputs/leaderboard/small-1/Fragile.html").read_text(
